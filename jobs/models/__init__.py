@@ -1,0 +1,1 @@
+"""Models, preprocessing and scores that studies and estimators share."""

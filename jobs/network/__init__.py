@@ -1,0 +1,1 @@
+"""The monitoring network: its dataset, time, units, splits and simulator."""

@@ -1,0 +1,1 @@
+"""Arrays in, arrays out: JAX, Numba and CuPy. No xarray, files or Dask."""
