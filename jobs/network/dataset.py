@@ -1,0 +1,187 @@
+"""The network dataset: what it must hold, and how it is opened and stored."""
+
+import os
+from collections.abc import Iterable
+from enum import IntFlag
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+import zarr
+
+from airweft.jobs.errors import InputError
+from airweft.jobs.network.staging import staged
+
+FORMAT_VERSION = 1
+FORMAT_KEY = "airweft_format"
+COMPANIONS = ("_flag", "_raw", "_hours")
+HOUR = pd.Timedelta(hours=1)
+DAY = pd.Timedelta(days=1)
+
+_CHUNK_VALUES = 2**20
+_WRITE_BYTES = 2**28
+
+_REMEDY = "Make a network from your files with `airweft ingest`."
+
+
+class Flag(IntFlag):
+    """The bits of `<name>_flag`. A masked value is NaN, and is kept in `<name>_raw`."""
+
+    SUSPECT = 1
+    CENSORED = 2
+    PROVISIONAL = 4
+    MASKED_INVALID = 8
+    MASKED_IMPOSSIBLE = 16
+    MASKED_STUCK = 32
+    MASKED_ZERO = 64
+
+
+def quantities(dataset: xr.Dataset) -> list[str]:
+    """Name the measured series, leaving out their flags, raw values and counts of hours."""
+    names = [str(name) for name, series in dataset.data_vars.items() if "time" in series.dims]
+    companions = {name + suffix for name in names for suffix in COMPANIONS}
+    return [name for name in names if name not in companions]
+
+
+def time_step(dataset: xr.Dataset) -> pd.Timedelta:
+    """The length of one interval."""
+    times = dataset.indexes["time"]
+    if len(times) > 1:
+        return times[1] - times[0]
+    return pd.Timedelta(seconds=dataset.attrs.get("step_seconds", 3600))
+
+
+def is_store(path: Path) -> bool:
+    """Whether `path` is a Zarr group, of format 2 or 3."""
+    return (path / ".zgroup").is_file() or (path / "zarr.json").is_file()
+
+
+def open_network(source: str | os.PathLike[str] | xr.Dataset) -> xr.Dataset:
+    """Open and check a network. Values stay on disk until used; series are (time, station)."""
+    if isinstance(source, xr.Dataset):
+        return _checked(source, "The dataset")
+    path = Path(source)
+    if not path.exists():
+        raise InputError(f"{path} does not exist. {_REMEDY}")
+    if not is_store(path):
+        raise InputError(f"{path} is not a Zarr store. {_REMEDY}")
+    return _checked(open_store(path), str(path))
+
+
+def open_store(path: Path) -> xr.Dataset:
+    """Open any Zarr group lazily, without checking that it is a network."""
+    try:
+        return xr.open_zarr(path, chunks=None, consolidated=False, decode_timedelta=False)
+    except (OSError, ValueError, KeyError) as error:
+        raise InputError(f"{path} is damaged ({error}). {_REMEDY}") from error
+
+
+def write_network(
+    dataset: xr.Dataset, path: str | os.PathLike[str], *, overwrite: bool = False
+) -> None:
+    """Store a network as Zarr format 2. `path` changes only once everything is written."""
+    write_parts([dataset], path, overwrite=overwrite)
+
+
+def write_parts(
+    parts: Iterable[xr.Dataset], path: str | os.PathLike[str], *, overwrite: bool = False
+) -> None:
+    """Like `write_network`, for variables that arrive in turn and need not all fit in memory."""
+    path = Path(path)
+    check_destination(path, overwrite=overwrite)
+    with staged(path) as draft:
+        pending: list[xr.Dataset] = []
+        for part in parts:
+            pending.append(_checked(part, "The dataset"))
+            del part
+            if sum(held.nbytes for held in pending) > _WRITE_BYTES:
+                _flush(pending, draft)
+        if pending:
+            _flush(pending, draft)
+        zarr.consolidate_metadata(draft)
+
+
+def check_destination(path: Path, *, overwrite: bool) -> None:
+    """Refuse to replace a store unasked, or anything that is not a store."""
+    if not path.exists() or (path.is_dir() and not any(path.iterdir())):
+        return
+    if not is_store(path):
+        raise InputError(f"{path} exists and is not a Zarr store. Choose another --out.")
+    if not overwrite:
+        raise InputError(f"{path} exists. Choose another --out, or pass --overwrite.")
+
+
+def _flush(pending: list[xr.Dataset], draft: Path) -> None:
+    dataset = pending[0].drop_encoding()
+    for part in pending[1:]:
+        dataset.update({name: part[name].variable.drop_encoding() for name in part.data_vars})
+    dataset.attrs = {**pending[-1].attrs, FORMAT_KEY: FORMAT_VERSION}
+    pending.clear()
+    # A chunk is a long stretch of a few stations, which is what a study reads.
+    length = min(dataset.sizes["time"], _CHUNK_VALUES // 16)
+    width = min(dataset.sizes["station"], _CHUNK_VALUES // length)
+    sizes = {"time": length, "station": width}
+    if dataset.chunks:
+        dataset = dataset.chunk(sizes)
+    encoding = {
+        name: {"chunks": [sizes.get(str(dim), size) for dim, size in series.sizes.items()]}
+        for name, series in dataset.data_vars.items()
+    }
+    dataset.to_zarr(draft, mode="a", zarr_format=2, consolidated=False, encoding=encoding)
+
+
+def _checked(dataset: xr.Dataset, name: str) -> xr.Dataset:
+    version = dataset.attrs.get(FORMAT_KEY, FORMAT_VERSION)
+    if version != FORMAT_VERSION:
+        raise InputError(
+            f"{name} has network format {version}, and this airweft reads format "
+            f"{FORMAT_VERSION}. Upgrade airweft."
+        )
+    for axis in ("time", "station"):
+        if axis not in dataset.indexes or dataset.sizes.get(axis, 0) == 0:
+            raise InputError(
+                f"{name} has no labelled `{axis}` dimension, or it is empty. {_REMEDY}"
+            )
+    dataset = _with_checked_time(dataset, name)
+    stations = dataset.indexes["station"].astype(str)
+    if stations.has_duplicates:
+        repeated = stations[stations.duplicated()][0]
+        raise InputError(f"{name} lists station {repeated!r} more than once. {_REMEDY}")
+    if not quantities(dataset):
+        raise InputError(f"{name} holds no series over time. {_REMEDY}")
+    for quantity in quantities(dataset):
+        series = dataset[quantity]
+        if series.dtype.kind not in "fiub" or not set(series.dims) <= {"time", "station"}:
+            raise InputError(
+                f"{name}: {quantity} must be numbers over time, or over time and station, but is "
+                f"{series.dtype} over {', '.join(map(str, series.dims))}. Drop or reduce it."
+            )
+    labels = ("station", stations.to_numpy(object), dataset["station"].attrs)
+    return dataset.assign_coords(station=labels).transpose("time", "station", ...)
+
+
+def _with_checked_time(dataset: xr.Dataset, name: str) -> xr.Dataset:
+    times = dataset.indexes["time"]
+    if not isinstance(times, pd.DatetimeIndex) or times.hasnans:
+        raise InputError(f"{name}: `time` must hold dates and times, with none missing. {_REMEDY}")
+    if times.tz is not None:
+        dataset = dataset.assign_attrs(timezone=dataset.attrs.get("timezone", str(times.tz)))
+        daily = (times == times.normalize()).all()
+        times = times.tz_localize(None) if daily else times.tz_convert(None)
+        dataset = dataset.assign_coords(time=times)
+    if zone := dataset.attrs.get("timezone"):
+        try:
+            times[:1].tz_localize("UTC").tz_convert(zone)
+        except (KeyError, ValueError, TypeError, OSError) as error:
+            raise InputError(
+                f"{name} has the unknown time zone {zone!r}. Use a name such as Europe/Madrid."
+            ) from error
+    steps = np.diff(times.asi8)
+    uneven = np.flatnonzero((steps != steps[:1]) | (steps <= 0))
+    if uneven.size:
+        before, after = times[uneven[0]], times[uneven[0] + 1]
+        raise InputError(
+            f"{name}: time must rise in equal steps, but {before} is followed by {after}. {_REMEDY}"
+        )
+    return dataset
