@@ -1,0 +1,1 @@
+"""airweft beside its peers. Run each as `python -m benchmarks.NAME`."""

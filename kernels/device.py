@@ -1,0 +1,152 @@
+"""The device that kernels run on, its memory budget and the compile caches."""
+
+from __future__ import annotations
+
+import importlib.util
+import os
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+import psutil
+
+# A NumPy array on the CPU, a CuPy array on a GPU.
+Array: TypeAlias = Any
+T = TypeVar("T")
+R = TypeVar("R")
+
+GPU_PACKAGES = {
+    "cupy": "CuPy",
+    "numba_cuda": "numba-cuda",
+    "jax_plugins": "JAX's CUDA plugin",
+}
+
+
+class DeviceError(ValueError):
+    """A GPU was asked for and none works."""
+
+
+@dataclass(frozen=True)
+class Device:
+    """Where arrays live and kernels run.
+
+    `memory` is the number of bytes that kernels may use, `threads` the number of CPU threads,
+    and `fallback` the reason that `auto` chose the CPU.
+    """
+
+    kind: str
+    description: str
+    memory: int
+    threads: int = 1
+    fallback: str = ""
+    xp: Any = field(default=np, repr=False, compare=False)
+
+    @property
+    def is_gpu(self) -> bool:
+        return self.kind == "gpu"
+
+    def put(self, array: Any, dtype: Any = None) -> Array:
+        """A C-ordered array on this device."""
+        return self.xp.asarray(array, dtype=dtype, order="C")
+
+    def get(self, array: Array) -> np.ndarray:
+        """The array on the host."""
+        return np.asarray(array) if self.xp is np else self.xp.asnumpy(array)
+
+    def map(self, function: Callable[[T], R], items: Iterable[T]) -> list[R]:
+        """`function` of each item, on this device's threads."""
+        items = list(items)
+        if self.threads == 1 or len(items) < 2:
+            return [function(item) for item in items]
+        with ThreadPoolExecutor(self.threads) as pool:
+            return list(pool.map(function, items))
+
+    def serial(self) -> Device:
+        """This device as one thread of `map` sees it."""
+        return replace(self, threads=1, memory=self.memory // self.threads)
+
+    def tile_rows(self, columns: int) -> int:
+        """Rows in a tile of pairwise float32 values: cache-sized on a CPU, large on a GPU."""
+        size = min(2**30 if self.is_gpu else 2**24, self.memory // (16 * self.threads))
+        return max(64, size // (4 * columns))
+
+    def wait(self) -> None:
+        """Return once all work sent to the device is done."""
+        if self.xp is not np:
+            self.xp.cuda.get_current_stream().synchronize()
+
+    def release(self) -> None:
+        """Hand CuPy's idle memory back, so that JAX can have it."""
+        if self.xp is not np:
+            self.xp.get_default_memory_pool().free_all_blocks()
+
+
+def cores() -> int:
+    """The cores that this process may use, which under Slurm is the allocation."""
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def default_memory() -> int:
+    """Half of the host's memory, in bytes. Not the free share, so that runs repeat exactly."""
+    return int(psutil.virtual_memory().total // 2)
+
+
+def resolve(name: str = "auto", *, memory: int | None = None, threads: int | None = None) -> Device:
+    """The device called `auto`, `cpu` or `gpu`."""
+    if name not in ("auto", "cpu", "gpu"):
+        raise DeviceError(f"unknown device {name!r}: choose auto, cpu or gpu")
+    # JAX would otherwise take three quarters of the card at its first use.
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    fallback = ""
+    if name != "cpu":
+        try:
+            return _open_gpu(memory)
+        except DeviceError as error:
+            if name == "gpu":
+                raise DeviceError(f"no working GPU: {error}. Or use --device cpu.") from error
+            fallback = str(error)
+    return Device("cpu", "CPU", memory or default_memory(), threads or cores(), fallback)
+
+
+def _open_gpu(memory: int | None) -> Device:
+    missing = [
+        name for module, name in GPU_PACKAGES.items() if not importlib.util.find_spec(module)
+    ]
+    if missing:
+        raise DeviceError(f"{', '.join(missing)} not installed; install airweft's `gpu` extra")
+    try:
+        import cupy
+        import jax
+
+        free, _ = cupy.cuda.runtime.memGetInfo()
+        card = jax.devices("cuda")[cupy.cuda.runtime.getDevice()]
+    except (ImportError, RuntimeError) as error:
+        cause = str(error).strip().splitlines()[0]
+        raise DeviceError(f"CUDA did not start ({cause}); check the driver and card") from error
+    if os.environ.get("CUPY_TF32", "0") != "0":
+        raise DeviceError("CUPY_TF32 would round distances to three digits; unset it")
+    free += cupy.get_default_memory_pool().free_bytes()
+    # The rest is for JAX's pool and the libraries' work space.
+    budget = int(0.75 * free)
+    return Device("gpu", card.device_kind, min(memory or budget, budget), xp=cupy)
+
+
+def out_of_memory(error: BaseException) -> bool:
+    """Whether NumPy, CuPy or JAX raised this because an allocation failed."""
+    words = ("RESOURCE_EXHAUSTED", "OUT_OF_MEMORY", "cudaErrorMemoryAllocation", "ALLOC_FAILED")
+    return isinstance(error, MemoryError) or any(word in str(error) for word in words)
+
+
+def own_process() -> None:
+    """Keep JAX's compiled programs on disk. Only for processes that airweft itself starts."""
+    import jax
+
+    if not jax.config.jax_compilation_cache_dir:
+        home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+        jax.config.update("jax_compilation_cache_dir", str(home / "airweft" / "jax"))
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)

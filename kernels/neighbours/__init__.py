@@ -1,0 +1,1 @@
+"""Nearest neighbours: exact searches that prune what they can."""

@@ -1,0 +1,1 @@
+"""One histogram tree grower, and the forests and boosters built on it."""

@@ -1,0 +1,151 @@
+"""A node's cumulative histograms, and the best split that they offer.
+
+A histogram is (C, groups, bins × 16) int32: for each channel, the sum over the node's rows of
+their amounts in bins up to b, with 16 features side by side. Integer sums are exact in any order,
+so that a sibling comes by subtraction and a GPU's atomics are repeatable.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from airweft.kernels.bins import GROUP
+from airweft.kernels.device import Array
+from airweft.kernels.scalar import LOW_32, ZERO, pack
+from airweft.kernels.team import SERIAL, add_to, barrier, lane, lanes, portable, team_max
+
+
+@portable
+def fill_histogram(
+    histogram: Array, codes: Array, amounts: Array, rows: Array, features: Array, sampled: bool
+) -> None:
+    """Sum `amounts` (C, N) over `rows`, for all features or, if `sampled`, those listed."""
+    channels, groups, cells = histogram.shape
+    for channel in range(channels):
+        weights = amounts[channel]
+        for group in range(groups):
+            sums = histogram[channel, group]
+            for cell in range(lane(), cells, lanes()):
+                sums[cell] = 0
+            barrier()
+            listed = features[group * GROUP : (group + 1) * GROUP]
+            for place in range(lane(), len(rows), lanes()):
+                row = np.uint32(rows[place])
+                amount = weights[row]
+                if amount == 0:
+                    continue
+                if sampled:
+                    for side in range(len(listed)):
+                        code = codes[row, np.uint32(listed[side])]
+                        add_to(sums, np.int64(code) * GROUP + side, amount)
+                else:
+                    own = codes[row, group * GROUP :]
+                    for side in range(GROUP):
+                        add_to(sums, np.int64(own[side]) * GROUP + side, amount)
+            if SERIAL:
+                for cell in range(cells - GROUP):
+                    sums[cell + GROUP] += sums[cell]
+    if not SERIAL:
+        barrier()
+        for column in range(lane(), channels * groups * GROUP, lanes()):
+            sums = histogram[column // GROUP // groups, column // GROUP % groups]
+            running = np.int32(0)
+            for cell in range(column % GROUP, cells, 4 * GROUP):  # four loads in flight
+                first = running + sums[cell]
+                second = first + sums[cell + GROUP]
+                third = second + sums[cell + 2 * GROUP]
+                running = np.int32(third + sums[cell + 3 * GROUP])
+                sums[cell], sums[cell + GROUP] = first, second
+                sums[cell + 2 * GROUP], sums[cell + 3 * GROUP] = third, running
+        barrier()
+
+
+@portable
+def subtract_histogram(histogram: Array, part: Array) -> None:
+    for channel in range(histogram.shape[0]):
+        for group in range(histogram.shape[1]):
+            sums, taken = histogram[channel, group], part[channel, group]
+            for cell in range(lane(), len(sums), lanes()):
+                sums[cell] -= taken[cell]
+    barrier()
+
+
+@portable
+def contrast(left: Any, total: Any, left_weight: Any, weight: Any, unit: Any, ridge: Any) -> Any:
+    """(bL − aR)² for one channel, where a and b are the two sides' weights plus the ridge."""
+    a = np.float32(left_weight) * unit + ridge
+    b = np.float32(np.int32(weight - left_weight)) * unit + ridge
+    gap = (b * np.float32(left) - a * np.float32(np.int32(total - left))) * unit
+    return gap * gap
+
+
+@portable
+def split_gain(
+    contrasts: Any, left_weight: Any, weight: Any, unit: Any, ridge: Any, least: Any
+) -> Any:
+    """Σ L²/a + R²/b − (L + R)²/(a + b), as Σ (bL − aR)²/(ab(a + b)), which does not cancel.
+
+    Over class weights this is the fall in Gini impurity; over a gradient, with the hessian as
+    weight, it is second-order boosting's gain. A side lighter than `least` gains nothing.
+    """
+    right_weight = np.int32(weight - left_weight)
+    a = np.float32(left_weight) * unit + ridge
+    b = np.float32(right_weight) * unit + ridge
+    allowed = (left_weight >= least) & (right_weight >= least)
+    return contrasts / (a * b * (a + b)) if allowed else ZERO
+
+
+@portable
+def best_split(
+    histogram: Array, totals: Array, rule: Any, unit: Any, weights: Array, gains: Array
+) -> Any:
+    """The greatest gain packed with the complement of its cell, so that ties go to the first.
+
+    `weights` and `gains` are the CPU's scratch rows: it makes one vector pass a channel.
+    """
+    channels, groups, cells = histogram.shape
+    values = channels - 1 if rule.hessian else channels
+    first_weight = channels - 1 if rule.hessian else 0
+    weight = np.int32(0)
+    for channel in range(first_weight, channels):
+        weight = np.int32(weight + totals[channel])
+    ridge = rule.ridge
+    least = np.int32(max(1, min(rule.least_weight / unit, 2.0**31 - 128)))
+    best, best_cell = ZERO, 0
+    for group in range(groups):
+        if SERIAL:
+            for cell in range(cells):
+                weights[cell] = histogram[first_weight, group, cell]
+                gains[cell] = ZERO
+            for channel in range(first_weight + 1, channels):
+                for cell in range(cells):
+                    weights[cell] += histogram[channel, group, cell]
+            for channel in range(values):
+                sums, total = histogram[channel, group], totals[channel]
+                if total != 0 or rule.hessian:
+                    for cell in range(cells):
+                        gains[cell] += contrast(
+                            sums[cell], total, weights[cell], weight, unit, ridge
+                        )
+            top = np.int32(0)
+            for cell in range(cells):
+                gain = split_gain(gains[cell], weights[cell], weight, unit, ridge, least)
+                gains[cell] = gain
+                top = max(top, np.float32(gain).view(np.int32))
+            if np.int32(top).view(np.float32) > best:
+                best, found = np.int32(top).view(np.float32), np.int32(cells)
+                for cell in range(cells):
+                    found = min(found, np.int32(cell) if gains[cell] == best else np.int32(cells))
+                best_cell = group * cells + found
+        else:
+            for cell in range(lane(), cells, lanes()):
+                left_weight, contrasts = np.int32(0), ZERO
+                for channel in range(first_weight, channels):
+                    left_weight = np.int32(left_weight + histogram[channel, group, cell])
+                for channel in range(values):
+                    left = histogram[channel, group, cell]
+                    contrasts += contrast(left, totals[channel], left_weight, weight, unit, ridge)
+                gain = split_gain(contrasts, left_weight, weight, unit, ridge, least)
+                if gain > best:
+                    best, best_cell = gain, group * cells + cell
+    return team_max(pack(best, LOW_32 - best_cell))
