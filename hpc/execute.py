@@ -86,18 +86,24 @@ def open_pool(
 
 
 def execute(
-    label: str, plan: Sequence[Sequence[str]], pool: Pool, store: RunStore, *, quiet: bool = False
+    label: str,
+    plan: Sequence[Sequence[str]],
+    pool: Callable[[], Pool],
+    store: RunStore,
+    *,
+    quiet: bool = False,
 ) -> int:
     """Put every item of `plan` in the store, and return how many had to be computed.
 
-    `plan` holds groups of keys. A batch never mixes groups.
+    `plan` holds groups of keys. A batch never mixes groups. `pool` is asked for only if
+    something is missing, so a finished run starts no workers.
     """
     batches = []
     for group in plan:
         if all(key in store for key in group):
             continue
         # Cut the whole group, not what is left of it, so that a resumed run has the same batches.
-        size = pool.batch_size(group[0])
+        size = pool().batch_size(group[0])
         for start in range(0, len(group), size):
             if missing := [key for key in group[start : start + size] if key not in store]:
                 batches.append(missing)
@@ -109,5 +115,5 @@ def execute(
             progress.advance(len(keys))
 
         if batches:
-            pool.run(batches, keep)
+            pool().run(batches, keep)
     return missing_count

@@ -1,3 +1,29 @@
 """airweft: a GPU-accelerated backend, with a CPU fallback, for air-quality networks."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
 __version__ = "0.1.0"
+__all__ = ["InputError", "classify", "demo"]
+
+# Imported on first use, so that the command line starts without JAX, Numba or xarray.
+_HOMES = {
+    "InputError": "airweft.jobs.errors",
+    "classify": "airweft.jobs.classify.run",
+    "demo": "airweft.jobs.demo",
+}
+
+if TYPE_CHECKING:
+    from airweft.jobs.classify.run import classify
+    from airweft.jobs.demo import demo
+    from airweft.jobs.errors import InputError
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -63,7 +63,7 @@ def run(folder, study, **where):
         RunStore(folder, {"study": "toy"}) as store,
         open_pool(study, study.recipe, **where) as pool,
     ):
-        computed = execute("Toy", PLAN, pool, store, quiet=True)
+        computed = execute("Toy", PLAN, lambda: pool, store, quiet=True)
         return computed, store.read(KEYS)
 
 

@@ -1,0 +1,195 @@
+"""The part of a network that a study reads: averaged to its step, with short gaps bridged."""
+
+import hashlib
+import json
+import re
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from airweft.jobs.classify.config import ClassifyOptions
+from airweft.jobs.classify.neighbours import by_distance
+from airweft.jobs.errors import InputError
+from airweft.jobs.network import wind
+from airweft.jobs.network.averaging import daily_means, hourly_means, local_time
+from airweft.jobs.network.dataset import HOUR, quantities, time_step
+from airweft.jobs.options import unknown
+
+
+@dataclass(frozen=True)
+class Step:
+    """In rows: how far inputs look back (`history`), and how far a value is carried (`carry`)."""
+
+    name: str
+    rows_per_day: int
+    history: int
+    carry: int
+
+    @property
+    def gap(self) -> int:
+        """Rows further apart than this have no measurement in common, as input or as target."""
+        return self.history + self.carry + 1
+
+
+STEPS = {"hour": Step("hour", 24, history=24, carry=6), "day": Step("day", 1, history=2, carry=1)}
+
+
+@dataclass(frozen=True)
+class Measurements:
+    """Float32 series with NaN for missing. Only `observed` is free of carried values."""
+
+    step: Step
+    clock: pd.DatetimeIndex  # local time
+    stations: list[str]
+    places: np.ndarray  # (stations, 2) latitude and longitude
+    target: str
+    units: str
+    observed: np.ndarray  # (stations, n)
+    at_stations: dict[str, np.ndarray]  # quantity → (stations, n)
+    site_wide: dict[str, np.ndarray]  # quantity → (n,)
+
+    @cached_property
+    def reporting(self) -> np.ndarray:
+        """(stations, n): whether a station has any input at all."""
+        return np.any([~np.isnan(series) for series in self.at_stations.values()], axis=0)
+
+
+def select(network: xr.Dataset, options: ClassifyOptions) -> tuple[xr.Dataset, list[str]]:
+    """Load the period and stations that matter, and name the stations that were asked for."""
+    _check_target(network, options.target)
+    asked = _asked_stations(network, options.station)
+    names = quantities(network)
+    kept = [*names, *(f"{name}_hours" for name in names), "latitude", "longitude"]
+    network = network[[name for name in kept if name in network.variables]]
+    network = network.isel(time=_period(network, options.start, options.end))
+    places, stations = _places(network), network.indexes["station"]
+    near = [by_distance(places, stations.get_loc(name), options.neighbours) for name in asked]
+    if asked and all(len(rows) >= options.neighbours for rows in near):
+        rows = np.concatenate([stations.get_indexer(asked), *near])
+        network = network.isel(station=np.unique(rows))
+    return network.compute(), asked
+
+
+def fingerprint(network: xr.Dataset) -> str:
+    """A hash of everything in a selection that can move a result."""
+    times = network.indexes["time"]
+    labels = [list(network.indexes["station"]), str(times[0]), str(times[-1])]
+    digest = hashlib.sha256(json.dumps([labels, network.attrs.get("timezone")]).encode())
+    arrays = {str(name): series.to_numpy() for name, series in network.data_vars.items()}
+    for name, values in sorted((arrays | {"places": _places(network)}).items()):
+        digest.update(json.dumps([name, values.shape]).encode())
+        digest.update(np.ascontiguousarray(np.where(np.isnan(values), np.nan, values), "<f8").data)
+    return digest.hexdigest()[:32]
+
+
+def measure(network: xr.Dataset, target: str, step_name: str | None) -> Measurements:
+    """Average to the step, turn wind into a vector, and carry values across short gaps."""
+    step = STEPS[step_name or ("hour" if time_step(network) <= HOUR else "day")]
+    network = hourly_means(network) if step.name == "hour" else daily_means(network)
+    series = {name: network[name] for name in sorted(quantities(network))}
+    if "wd" in series:
+        series |= _wind(series.pop("wd"), series.pop("ws", None))
+    arrays = {
+        name: _float32(values) for name, values in ({target: network[target]} | series).items()
+    }
+    observed = arrays[target] = _float32(network[target])
+    carried = {name: carry_forward(values, step.carry) for name, values in arrays.items()}
+    return Measurements(
+        step=step,
+        clock=local_time(network),
+        stations=list(network.indexes["station"]),
+        places=_places(network),
+        target=target,
+        units=str(network[target].attrs.get("units", "")),
+        observed=observed,
+        at_stations={name: values for name, values in carried.items() if values.ndim == 2},
+        site_wide={name: values for name, values in carried.items() if values.ndim == 1},
+    )
+
+
+def carry_forward(values: np.ndarray, limit: int) -> np.ndarray:
+    """Fill each gap along the last axis with the value before it, for up to `limit` rows."""
+    rows = np.arange(values.shape[-1], dtype=np.int32)
+    last = np.maximum.accumulate(np.where(np.isnan(values), 0, rows), axis=-1)
+    return np.where(rows - last <= limit, np.take_along_axis(values, last, -1), np.nan)
+
+
+def _float32(series: xr.DataArray) -> np.ndarray:
+    values = np.ascontiguousarray(series.transpose(..., "time"), np.float32)
+    # One bit pattern for NaN and one for zero, so that equal columns are equal in their bytes.
+    return np.where(np.isfinite(values), values + 0, np.nan)
+
+
+def _wind(direction: xr.DataArray, speed: xr.DataArray | None) -> dict[str, xr.DataArray]:
+    """Components, of unit length without an anemometer; and plain speed where there is no vane."""
+    length = 1.0 if speed is None else speed.where(speed.notnull().any("time"), 1.0)
+    east, north = xr.apply_ufunc(wind.components, length, direction, output_core_dims=[[], []])
+    series = {"eastward wind": east, "northward wind": north}
+    if speed is not None:
+        alone = speed.where(direction.isnull().all("time"))
+        if alone.notnull().any():
+            series["ws"] = alone
+    return series
+
+
+def _places(network: xr.Dataset) -> np.ndarray:
+    if "latitude" not in network.variables or "longitude" not in network.variables:
+        return np.full((network.sizes["station"], 2), np.nan)
+    axes = [network[name].broadcast_like(network["station"]) for name in ("latitude", "longitude")]
+    return np.column_stack(axes).astype(float)
+
+
+def _check_target(network: xr.Dataset, target: str) -> None:
+    measured = [name for name in quantities(network) if "station" in network[name].dims]
+    if target == "wd":
+        raise InputError("--target: a direction has no levels. Choose another quantity.")
+    if target in quantities(network) and target not in measured:
+        raise InputError(f"--target: {target!r} is site-wide. Choose a quantity at the stations.")
+    if target not in measured:
+        raise InputError(f"--target: {unknown('quantity', target, measured)}")
+
+
+def _asked_stations(network: xr.Dataset, asked: tuple[str, ...]) -> list[str]:
+    known = network.indexes["station"]
+    # Split at commas only what is not itself a name: stations can have commas in theirs.
+    names = [
+        name
+        for text in asked
+        for name in ([text] if text in known else [part.strip() for part in text.split(",")])
+    ]
+    for name in names:
+        if name not in known:
+            raise InputError(f"--station: {unknown('station', name, known)}")
+    return list(dict.fromkeys(names))
+
+
+def _period(network: xr.Dataset, start: str | None, end: str | None) -> slice:
+    clock = local_time(network)
+    inside = np.ones(len(clock), bool)
+    if start is not None:
+        inside &= clock >= _span("start", start).start_time
+    if end is not None:
+        inside &= clock <= _span("end", end).end_time
+    rows = np.flatnonzero(inside)
+    if not len(rows):
+        raise InputError(
+            f"--start and --end leave no data: the network runs from {clock[0]:%Y-%m-%d} "
+            f"to {clock[-1]:%Y-%m-%d}."
+        )
+    return slice(rows[0], rows[-1] + 1)
+
+
+def _span(option: str, text: str) -> pd.Period:
+    problem = InputError(
+        f"--{option}: {text!r} is not a local date. "
+        "Write it as 2017, 2017-03, 2017-03-01 or 2017-03-01T08:00."
+    )
+    if not re.fullmatch(r"\d{4}(-\d\d(-\d\d([ T]\d\d:\d\d)?)?)?", text):
+        raise problem
+    try:
+        return pd.Period(text)
+    except ValueError:
+        raise problem from None

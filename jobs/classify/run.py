@@ -1,0 +1,140 @@
+"""`classify`: score the folds, choose and refit a model for each station, and write it all down."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from airweft.hpc.store import write_arrays
+from airweft.jobs.classify.config import ClassifyOptions
+from airweft.jobs.classify.items import FoldResult, as_facts, refit_key
+from airweft.jobs.classify.study import FACTORY, ClassifyStudy
+from airweft.jobs.classify.summary import Findings, class_names, summarise
+from airweft.jobs.models import scores
+from airweft.jobs.report.files import write_results, write_table
+from airweft.jobs.runs import RUN_FORMAT, Run, Source
+
+
+@dataclass(frozen=True)
+class Classification:
+    """The tables of a run, as in its folder. `report` is None without one."""
+
+    answers: pd.DataFrame
+    summary: pd.DataFrame
+    scores: pd.DataFrame
+    features: pd.DataFrame
+    dropped: pd.DataFrame
+    results: xr.Dataset
+    skipped: dict[str, str]
+    report: Path | None
+
+
+def classify(network: Source, **options: Any) -> Classification:
+    """Find which model best predicts the next level of `target`, and from which inputs.
+
+    `network` is a path or a Dataset. The keywords are the fields of `ClassifyOptions`.
+    """
+    return run_study(network, ClassifyOptions.parse(options))
+
+
+def run_study(network: Source, options: ClassifyOptions) -> Classification:
+    study = ClassifyStudy(network, options)
+    plan, skipped = study.plan()
+    study.announce(options)
+    with Run("classify", study, FACTORY, options, network, study.fingerprint) as run:
+        run.stage("Folds", list(plan.values()))
+        findings, devices = {}, set()
+        for name, keys in plan.items():
+            folds = [FoldResult.from_arrays(arrays) for arrays in run.store.read(keys)]
+            devices |= {fold.device for fold in folds}
+            splits = study.station(name).splits
+            findings[name] = summarise(folds, options, splits.blocks, splits.block_days)
+        if options.out is not None:
+            devices |= _save_models(run, findings)
+
+        tables = _tables(findings, options.target)
+        results = _results(findings, study)
+        report = None
+        if options.out is not None:
+            from airweft.jobs.classify.report import write_report  # Matplotlib is slow to import
+
+            for name, table in tables.items():
+                write_table(table, run.folder / f"{name}.csv")
+            write_results(results, run.folder / "results.zarr")
+            report = run.folder / "report.html"
+            write_report(report, study, findings, skipped, sorted(devices))
+            run.write_record(
+                sorted(devices),
+                step=study.data.step.name,
+                simulated=study.simulated,
+                stations=list(plan),
+                skipped=skipped,
+            )
+    return Classification(**tables, results=results, skipped=skipped, report=report)
+
+
+def _save_models(run: Run, findings: dict[str, Findings]) -> set[str]:
+    """Refit each winner, note its file in its answer, and name the devices used."""
+    answers = {name: found.answer for name, found in findings.items()}
+    keys = [refit_key(name, own["features"], own["model"]) for name, own in answers.items()]
+    run.stage("Refits", [[key] for key in keys])
+    (run.folder / "models").mkdir(exist_ok=True)
+    devices = set()
+    for number, (key, (name, answer)) in enumerate(zip(keys, answers.items(), strict=True), 1):
+        (arrays,) = run.store.read([key])
+        about = as_facts(arrays["about"])
+        devices.add(about["device"])
+        # The number keeps apart names that differ only in what a file name cannot hold.
+        file = f"models/{number}-{re.sub(r'[^0-9A-Za-z]+', '-', name)[:60].strip('-')}.npz"
+        answer |= {"file": "" if about["failure"] else file, "refit_failure": about["failure"]}
+        if not about["failure"]:
+            write_arrays(run.folder / file, arrays)
+    return devices
+
+
+def _tables(findings: dict[str, Findings], target: str) -> dict[str, pd.DataFrame]:
+    parts: dict[str, list[pd.DataFrame]] = {}
+    for station, found in findings.items():
+        for name, table in ({"answers": pd.DataFrame([found.answer])} | found.tables).items():
+            labelled = table.assign(station=station, target=target)
+            parts.setdefault(name, []).append(labelled[["station", "target", *table.columns]])
+    return {name: pd.concat(own, ignore_index=True) for name, own in parts.items()}
+
+
+def _results(findings: dict[str, Findings], study: ClassifyStudy) -> xr.Dataset:
+    options = study.options
+    by_fold = ("station", "repeat", "fold")
+
+    def stacked(arrays: list[np.ndarray]) -> np.ndarray:
+        shape = (len(findings), options.repeats, options.folds, *arrays[0].shape[1:])
+        return np.reshape(arrays, shape)
+
+    confusion = stacked([found.confusion for found in findings.values()])
+    edges = stacked([found.edges for found in findings.values()])
+    features, models = np.array(options.candidates, object).T
+    classes = np.array(class_names(options), object)
+    return xr.Dataset(
+        {
+            "confusion": ((*by_fold, "candidate", "observed", "predicted"), confusion),
+            "accuracy": ((*by_fold, "candidate"), scores.accuracy(confusion)),
+            "edges": ((*by_fold, "edge"), edges, {"units": study.data.units}),
+        },
+        {
+            "station": np.array(list(findings), object),
+            "features": ("candidate", features),
+            "model": ("candidate", models),
+            "observed": classes,
+            "predicted": classes,
+        },
+        {
+            "airweft_run_format": RUN_FORMAT,
+            "target": options.target,
+            "step": study.data.step.name,
+            "protocol": options.protocol,
+            "simulated": int(study.simulated),
+        },
+    )

@@ -1,0 +1,107 @@
+"""One station's task: its rows and folds, and what each fold learns before any model is fitted."""
+
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from itertools import product
+
+import numpy as np
+
+from airweft.jobs.classify import neighbours
+from airweft.jobs.classify.config import ClassifyOptions
+from airweft.jobs.classify.inputs import change_inputs, level_inputs
+from airweft.jobs.classify.measurements import Measurements
+from airweft.jobs.network.splits import Fold, Splits, rows_needed
+
+_QUARTILES = (0.25, 0.5, 0.75)
+_LEAST_TRAINING_ROWS = 10
+
+
+def classes(values: np.ndarray, edges: np.ndarray) -> np.ndarray:
+    """A value on an edge is in the class below it, as a limit is exceeded only above it."""
+    labels = np.zeros(len(values), np.int8)
+    for edge in edges:
+        labels += values > edge
+    return labels
+
+
+@dataclass(frozen=True)
+class Setup:
+    """A fold, with the classes and neighbours that its training rows give."""
+
+    fold: Fold
+    edges: np.ndarray
+    labels: np.ndarray
+    neighbours: tuple[int, ...]
+    dead_stations: tuple[int, ...]
+
+
+class Station:
+    """Row t has the inputs known at t, and `then[t]`, the level measured at t + 1."""
+
+    def __init__(self, data: Measurements, name: str, options: ClassifyOptions) -> None:
+        self.data, self.name, self.options = data, name, options
+        self.index = data.stations.index(name)
+        self.now = data.at_stations[data.target][self.index]
+        self.then = np.append(data.observed[self.index, 1:], np.float32(np.nan))
+        self.usable = ~np.isnan(self.then)
+        self.splits = Splits(
+            self.usable,
+            options.protocol,
+            folds=options.folds,
+            gap=data.step.gap,
+            rows_per_day=data.step.rows_per_day,
+            seed=options.seed,
+        )
+        # By neighbours, which are the same in most folds.
+        self.level_inputs = lru_cache(4)(partial(level_inputs, data, self.index))
+        self.change_inputs = lru_cache(4)(partial(change_inputs, data, self.index))
+
+    @property
+    def fold_numbers(self) -> list[tuple[int, int]]:
+        """Every (repeat, fold)."""
+        return list(product(range(self.options.repeats), range(self.options.folds)))
+
+    def setup(self, fold: Fold) -> Setup:
+        edges = self._edges(fold.train)
+        chosen, dead = neighbours.choose(
+            self.index,
+            self.options.neighbours,
+            fold.train,
+            places=self.data.places,
+            levels=self.data.observed,
+            reporting=self.data.reporting,
+        )
+        return Setup(fold, edges, classes(self.then, edges), chosen, dead)
+
+    def obstacle(self) -> str:
+        """Why this station cannot be studied, or nothing."""
+        options, step = self.options, self.data.step
+        rows, levels = np.flatnonzero(self.usable), self.then[self.usable]
+        needed = rows_needed(options.folds, 0 if options.protocol == "paper" else step.gap)
+        measured = f"{len(rows)} {step.name}s of {options.target}"
+        if len(rows) < needed:
+            return (
+                f"there are {measured} to predict, and {options.folds} folds need {needed}. "
+                "Give a longer period or fewer --folds."
+            )
+        if np.ptp(classes(levels, self._edges(rows))) == 0:
+            return (
+                f"every value of {options.target} ({levels.min():g} to {levels.max():g}) is in "
+                "one class. Give --edges that divide them."
+            )
+        if len(rows) < 8 * needed:  # with more, no block can fall wholly in a hole
+            folds = [self.splits.fold(*number) for number in self.fold_numbers]
+            if not all(
+                len(fold.train) >= _LEAST_TRAINING_ROWS and len(fold.valid) and len(fold.test)
+                for fold in folds
+            ):
+                return (
+                    f"the {measured} are so unevenly spread that some folds would be empty. "
+                    f"Give a longer period ({8 * needed} are enough) or fewer --folds."
+                )
+        return ""
+
+    def _edges(self, rows: np.ndarray) -> np.ndarray:
+        # In the levels' own precision, so that a level equal to a limit stays equal to it.
+        edges = self.options.edges or np.quantile(self.then[rows], _QUARTILES)
+        return np.array(edges, np.float32)

@@ -1,0 +1,21 @@
+"""A run's tables and arrays, each written whole or not at all."""
+
+from pathlib import Path
+
+import pandas as pd
+import xarray as xr
+
+from airweft.hpc.store import atomic_write
+from airweft.jobs.network.staging import staged
+
+
+def write_table(table: pd.DataFrame, path: Path) -> None:
+    """CSV in which text that a spreadsheet would run as a formula starts with an apostrophe."""
+    safe = table.replace(r"^(?=\s*[=+\-@]|[\t\r])", "'", regex=True)
+    with atomic_write(path) as file:
+        safe.to_csv(file, index=False, float_format="%.6g", lineterminator="\r\n")
+
+
+def write_results(results: xr.Dataset, path: Path) -> None:
+    with staged(path) as draft:
+        results.to_zarr(draft, zarr_format=2)

@@ -1,0 +1,75 @@
+"""Plots as SVG data addresses, small enough to read on a phone.
+
+They hold none of the user's text. Names and units go in the caption, where the page escapes them.
+"""
+
+import base64
+import io
+from collections.abc import Sequence
+
+import matplotlib as mpl
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+from matplotlib.figure import Figure
+
+from airweft.jobs.network.limits import Limit
+
+_INK, _LIMIT_COLOURS = "#17628a", ("#b3261e", "#a86500")
+_MOST_POINTS = 400
+_DAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
+
+
+def series(values: pd.Series, limits: Sequence[Limit]) -> str:
+    """A long series as the mean and the whole range of each stretch, so that no peak is lost."""
+    axes = _axes()
+    stretch = np.arange(len(values)) // -(-len(values) // _MOST_POINTS)
+    times = values.index.to_series().groupby(stretch).first()
+    stretches = values.groupby(stretch)
+    axes.fill_between(times, stretches.min(), stretches.max(), color=_INK, alpha=0.3, linewidth=0)
+    axes.plot(times, stretches.mean(), color=_INK, linewidth=0.8)
+    for limit in limits:
+        label = f"EU {limit.period}: {limit.value:,.0f}" + " from 2030" * limit.from_2030
+        colour = _LIMIT_COLOURS[limit.from_2030]
+        axes.axhline(limit.value, color=colour, linestyle="--", linewidth=1.1, label=label)
+    if limits:
+        axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2, frameon=False, borderpad=0)
+    locator = AutoDateLocator(minticks=3, maxticks=7)
+    axes.xaxis.set(major_locator=locator, major_formatter=ConciseDateFormatter(locator))
+    return _address(axes)
+
+
+def weekly_profile(values: pd.Series, rows_per_day: int) -> str:
+    """The mean and the middle half of the values at each local time of the week."""
+    axes = _axes()
+    position = values.index.day_of_week + (values.index.hour + 12 / rows_per_day) / 24
+    week = values.groupby(position)
+    mean = week.mean()
+    axes.fill_between(
+        mean.index, week.quantile(0.25), week.quantile(0.75), color=_INK, alpha=0.3, linewidth=0
+    )
+    axes.plot(mean.index, mean, color=_INK, marker="o" if rows_per_day == 1 else "")
+    axes.set_xticks(range(8), [""] * 8)
+    axes.set_xticks(np.arange(7) + 0.5, _DAYS, minor=True)
+    axes.tick_params(axis="x", which="minor", length=0)
+    return _address(axes)
+
+
+def _axes() -> Axes:
+    # A bare Figure leaves the caller's pyplot state and backend alone.
+    figure = Figure(figsize=(4.8, 2.8))
+    axes = figure.add_axes((0.11, 0.14, 0.86, 0.75))
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.grid(color="#e3e7ea")
+    axes.set_axisbelow(True)
+    axes.margins(x=0)
+    return axes
+
+
+def _address(axes: Axes) -> str:
+    axes.set_ylim(bottom=min(0, axes.dataLim.y0))
+    drawing = io.BytesIO()
+    with mpl.rc_context({"svg.hashsalt": "airweft"}):  # the same data give the same bytes
+        axes.figure.canvas.print_figure(drawing, format="svg", metadata={"Date": None})
+    return "data:image/svg+xml;base64," + base64.b64encode(drawing.getvalue()).decode()

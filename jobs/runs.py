@@ -1,0 +1,175 @@
+"""What every study does around its own work: devices, seeds, the run folder and its record."""
+
+import hashlib
+import json
+import platform
+import shutil
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from datetime import UTC, datetime
+from functools import cached_property
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import xarray as xr
+
+import airweft
+from airweft.hpc.execute import Pool, execute, open_pool
+from airweft.hpc.store import RunStore, atomic_write
+from airweft.hpc.study import Recipe, Study
+from airweft.jobs.errors import InputError
+from airweft.jobs.network.dataset import write_network
+from airweft.jobs.options import RunOptions
+from airweft.kernels import device as devices
+
+RUN_FORMAT = 1
+Source = str | Path | xr.Dataset
+
+_LIBRARIES = ("jax", "numba", "numpy", "scipy", "pandas", "xarray", "zarr", "dask")
+
+
+def item_seed(seed: int, key: str) -> int:
+    """A 31-bit seed that depends on the run's seed and the item alone."""
+    return int.from_bytes(hashlib.sha256(f"{seed} {key}".encode()).digest()[:4]) >> 1
+
+
+class OnDevice:
+    """The half of `hpc.study.Study` that is about hardware. Nothing is opened until asked for."""
+
+    def __init__(self, options: RunOptions) -> None:
+        self._name, self._memory = options.device, options.memory
+        self._one_batch = threading.Lock()
+
+    @cached_property
+    def whole_device(self) -> devices.Device:
+        return devices.resolve(self._name, memory=self._memory)
+
+    def on_gpu(self) -> bool:
+        return self.whole_device.kind == "gpu"
+
+    def cores(self) -> int:
+        return devices.cores()
+
+    def device(self, sharing: int) -> devices.Device:
+        """The part of this machine that one of `sharing` batches may use."""
+        if self.on_gpu():
+            return self.whole_device
+        threads = max(1, self.cores() // sharing)
+        return devices.resolve("cpu", memory=self.whole_device.memory // sharing, threads=threads)
+
+    @contextmanager
+    def turn(self, sharing: int) -> Iterator[devices.Device]:
+        """`device`, for one batch. Batches take turns on a GPU, however many threads there are."""
+        with ExitStack() as stack:
+            if self.on_gpu():
+                stack.enter_context(self._one_batch)
+            yield self.device(sharing)
+
+    def announce(self, options: RunOptions) -> None:
+        """Fail early without a GPU that was asked for, and say so when `auto` finds none."""
+        if options.scheduler is None and self.whole_device.fallback and not options.quiet:
+            print(f"Running on the CPU: {self.whole_device.fallback}.", file=sys.stderr)
+
+
+class Run:
+    """An open run folder, or a temporary one without `--out`. Use it in a `with` block.
+
+    `factory` names the function that builds `study` in another process, from JSON that
+    `read_spec` understands. Workers are started only once there is something to compute.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        study: Study,
+        factory: str,
+        options: RunOptions,
+        source: Source,
+        fingerprint: str,
+    ) -> None:
+        self._study, self._factory, self._options, self._source = study, factory, options, source
+        self._about = {
+            "study": name,
+            "format": RUN_FORMAT,
+            "airweft": airweft.__version__,
+            "fingerprint": fingerprint,
+        }
+        self._started, self._clock = datetime.now(UTC), time.perf_counter()
+        self._stages: dict[str, dict[str, float]] = {}
+
+    def __enter__(self) -> "Run":
+        with ExitStack() as stack:
+            self.folder = self._options.out or Path(
+                stack.enter_context(tempfile.TemporaryDirectory(prefix="airweft-"))
+            )
+            identity = self._about | self._options.identity()
+            self.store = stack.enter_context(RunStore(self.folder, identity))
+            self._stack = stack.pop_all()
+        if self.store.damaged and not self._options.quiet:
+            print(f"Damaged batches to compute again: {self.store.damaged}.", file=sys.stderr)
+        return self
+
+    def __exit__(self, *exception: Any) -> None:
+        self._stack.__exit__(*exception)
+
+    def stage(self, label: str, plan: Sequence[Sequence[str]]) -> None:
+        """Compute whichever items of `plan` the store lacks."""
+        started = time.perf_counter()
+        computed = execute(label, plan, lambda: self._pool, self.store, quiet=self._options.quiet)
+        self._stages[label.lower()] = {
+            "items": sum(map(len, plan)),
+            "computed": computed,
+            "seconds": round(time.perf_counter() - started, 3),
+        }
+
+    def write_record(self, used: Sequence[str], **facts: Any) -> None:
+        """Write `run.json`. `used` describes the devices that the stored items were computed on."""
+        record = self._about | {
+            "network": None if isinstance(self._source, xr.Dataset) else str(self._source),
+            "options": self._options.model_dump(mode="json"),
+            "device": ", ".join(sorted(set(used))),
+            "versions": {"python": platform.python_version()} | {n: version(n) for n in _LIBRARIES},
+            "times": {
+                "started": self._started.isoformat(timespec="seconds"),
+                "seconds": round(time.perf_counter() - self._clock, 3),
+                "stages": self._stages,
+            },
+            **facts,
+        }
+        with atomic_write(self.folder / "run.json") as file:
+            file.write(json.dumps(record, indent=2, ensure_ascii=False).encode())
+
+    @cached_property
+    def _pool(self) -> Pool:
+        where = self._options
+        return self._stack.enter_context(
+            open_pool(self._study, self._recipe, workers=where.workers, scheduler=where.scheduler)
+        )
+
+    def _recipe(self) -> Recipe:
+        if isinstance(self._source, xr.Dataset):  # arrays never travel in the task graph
+            path = self.folder / "store" / "network.zarr"
+            shutil.rmtree(path, ignore_errors=True)
+            self._stack.callback(shutil.rmtree, path, ignore_errors=True)
+            write_network(self._source, path)
+        else:
+            path = Path(self._source)
+        spec = {"network": str(path.resolve()), "options": self._options.model_dump(mode="json")}
+        return Recipe(self._factory, json.dumps(self._about | spec))
+
+
+def read_spec(text: str) -> dict[str, Any]:
+    """In a worker: the `network`, `options` and `fingerprint` of the run that it is to join."""
+    spec = json.loads(text)
+    if spec["airweft"] != airweft.__version__:
+        raise InputError(
+            f"A worker has airweft {airweft.__version__}, not {spec['airweft']}. "
+            "Install the same version everywhere."
+        )
+    devices.own_process()
+    return spec
