@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import jax
@@ -25,7 +24,7 @@ def pad_rows(device: Device, array: Array, fill: float = 0) -> Array:
 
 
 class Dense:
-    """A JAX function of one problem, called as `function(device, *arrays, **static)`.
+    """A JAX function of one problem, called as `function(device, *arrays)`.
 
     Arrays and results have a leading axis of problems: `vmap` on a GPU, and a loop on the CPU,
     where that is faster. Float64 and full-precision products hold for the call alone.
@@ -34,22 +33,15 @@ class Dense:
     def __init__(self, function: Callable[..., Any]) -> None:
         self.function = function
         self.__doc__ = function.__doc__
-        self._compiled: dict[Any, Any] = {}
+        self.single = jax.jit(function)
+        self.batched = jax.jit(jax.vmap(function))
 
-    def compiled(self, batched: bool, **static: Any) -> Any:
-        key = (batched, *static.items())
-        if key not in self._compiled:
-            function = partial(self.function, **static)
-            self._compiled.setdefault(key, jax.jit(jax.vmap(function) if batched else function))
-        return self._compiled[key]
-
-    def __call__(self, device: Device, *arrays: Any, **static: Any) -> Any:
-        function = self.compiled(device.is_gpu, **static)
+    def __call__(self, device: Device, *arrays: Any) -> Any:
         if device.is_gpu:
-            return _run_batch(device, function, arrays)
+            return _run_batch(device, self.batched, arrays)
 
         def run_one(problem: int) -> Any:
-            return _run_on_host(function, jax.tree.map(lambda array: array[problem], arrays))
+            return _run_on_host(self.single, jax.tree.map(lambda array: array[problem], arrays))
 
         results = device.map(run_one, range(len(jax.tree.leaves(arrays)[0])))
         return jax.tree.map(lambda *parts: np.stack(parts), *results)

@@ -51,7 +51,7 @@ def _single(state: dict[str, jax.Array]) -> dict[str, jax.Array]:
 @Dense
 def _fit_linear(moments: Moments, subspaces: jax.Array) -> dict[str, jax.Array]:
     counts, means, scatter = moments
-    pooled = scatter.sum(axis=0) / jnp.maximum(counts.sum() - (counts > 0).sum(), 1)
+    pooled = scatter.sum(axis=0) / counts.sum()
 
     def solve(columns: jax.Array) -> tuple[jax.Array, jax.Array]:
         used = columns >= 0

@@ -18,8 +18,8 @@ from airweft.kernels import team
 from airweft.kernels.device import Array
 from airweft.kernels.team import body
 
-LARGEST_TEAM = 1024
 FAN_IN = 16
+KEY = np.dtype(np.int64)
 
 
 def lane() -> int:
@@ -35,18 +35,18 @@ def barrier() -> None:
 
 
 def team_max(key: Any) -> Any:
-    keys = cuda.shared.array(LARGEST_TEAM, np.int64)
-    leaders = cuda.shared.array(FAN_IN, np.int64)
+    # Sized at launch: a static array would be defined once for each caller, and fail to link.
+    keys = cuda.shared.array(0, KEY)
     me, size = cuda.threadIdx.x, cuda.blockDim.x
     keys[me] = key
     cuda.syncthreads()
     if me < FAN_IN:
         for other in range(me + FAN_IN, size, FAN_IN):
             key = max(key, keys[other])
-        leaders[me] = key
+        keys[size + me] = key
     cuda.syncthreads()
     for other in range(min(FAN_IN, size)):
-        key = max(key, leaders[other])
+        key = max(key, keys[size + other])
     return key
 
 
@@ -68,11 +68,11 @@ class CudaKernel:
             for operation in (lane, lanes, barrier, team_max, add_to)
         }
         compiled = team.retarget(function, on_device, reached, serial=False)
-        self.size = size
-        self.entry = team.entry_point(_run_task, compiled, {**dict.fromkeys([lane]), **reached})
+        self.function, self.size = function, size
+        self.entry = team.entry_point(_run_task, compiled, reached)
         self.compiled = cuda.jit(self.entry, cache=True, launch_bounds=size)
 
     def __call__(self, tasks: int, arguments: tuple[Any, ...]) -> None:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", message=".*Grid size.*under-utilization")
-            self.compiled[int(tasks), self.size](arguments)
+            self.compiled[int(tasks), self.size, 0, 8 * (self.size + FAN_IN)](arguments)
