@@ -35,13 +35,17 @@ class Flag(IntFlag):
     MASKED_IMPOSSIBLE = 16
     MASKED_STUCK = 32
     MASKED_ZERO = 64
+    MASKED = MASKED_INVALID | MASKED_IMPOSSIBLE | MASKED_STUCK | MASKED_ZERO
 
 
 def quantities(dataset: xr.Dataset) -> list[str]:
-    """Name the measured series, leaving out their flags, raw values and counts of hours."""
+    """Name the measured series, leaving out their flags, raw values and counts of hours.
+
+    They are sorted, because a store lists its variables in no fixed order.
+    """
     names = [str(name) for name, series in dataset.data_vars.items() if "time" in series.dims]
     companions = {name + suffix for name in names for suffix in COMPANIONS}
-    return [name for name in names if name not in companions]
+    return sorted(name for name in names if name not in companions)
 
 
 def time_step(dataset: xr.Dataset) -> pd.Timedelta:
@@ -50,6 +54,10 @@ def time_step(dataset: xr.Dataset) -> pd.Timedelta:
     if len(times) > 1:
         return times[1] - times[0]
     return pd.Timedelta(seconds=dataset.attrs.get("step_seconds", 3600))
+
+
+def spell_step(seconds: int) -> str:
+    return {86_400: "daily", 3600: "hourly"}.get(seconds, f"{seconds // 60}-minute")
 
 
 def is_store(path: Path) -> bool:

@@ -1,9 +1,11 @@
 """Writing a file or folder so that a failure leaves the old one, or nothing."""
 
+import fcntl
+import os
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from airweft.jobs.errors import InputError
@@ -17,7 +19,7 @@ def staged(path: Path) -> Iterator[Path]:
         path.parent.mkdir(parents=True, exist_ok=True)
         scratch = Path(tempfile.mkdtemp(prefix=f".{path.name}.", dir=path.parent))
     except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror}. Choose another --out.") from error
+        raise _unwritable(path, error) from error
     draft, previous = scratch / path.name, scratch / f"{path.name}.previous"
     try:
         yield draft
@@ -28,3 +30,29 @@ def staged(path: Path) -> Iterator[Path]:
         if previous.exists() and not path.exists():
             previous.rename(path)
         shutil.rmtree(scratch, ignore_errors=True)
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Make writers of `path` take turns, so that two appends cannot lose each other's data."""
+    path = path.resolve()
+    marker = path.with_name(f".{path.name}.lock")
+    while True:
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            handle = marker.open("a")
+        except OSError as error:
+            raise _unwritable(path, error) from error
+        with handle:
+            with suppress(OSError):  # some cluster file systems have no locks
+                fcntl.flock(handle, fcntl.LOCK_EX)
+            if os.fstat(handle.fileno()).st_nlink:  # else the writer before us removed this one
+                try:
+                    yield
+                finally:
+                    marker.unlink(missing_ok=True)
+                return
+
+
+def _unwritable(path: Path, error: OSError) -> InputError:
+    return InputError(f"Cannot write {path}: {error.strerror}. Choose another --out.")

@@ -4,19 +4,25 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 __version__ = "0.1.0"
-__all__ = ["InputError", "classify", "demo"]
+__all__ = ["InputError", "classify", "demo", "export", "ingest", "inspect"]
 
 # Imported on first use, so that the command line starts without JAX, Numba or xarray.
 _HOMES = {
     "InputError": "airweft.jobs.errors",
     "classify": "airweft.jobs.classify.run",
     "demo": "airweft.jobs.demo",
+    "export": "airweft.jobs.ingest.export",
+    "ingest": "airweft.jobs.ingest",
+    "inspect": "airweft.jobs.report.coverage",
 }
 
 if TYPE_CHECKING:
     from airweft.jobs.classify.run import classify
     from airweft.jobs.demo import demo
     from airweft.jobs.errors import InputError
+    from airweft.jobs.ingest import ingest
+    from airweft.jobs.ingest.export import export
+    from airweft.jobs.report.coverage import inspect
 
 
 def __getattr__(name: str) -> Any:

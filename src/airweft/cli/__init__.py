@@ -11,6 +11,7 @@ from cyclopts import App, CycloptsError, Parameter
 from pydantic import ValidationError
 
 import airweft
+from airweft.cli import data
 from airweft.hpc.errors import RunError
 from airweft.jobs.classify.config import ClassifyOptions
 from airweft.jobs.errors import InputError
@@ -29,6 +30,8 @@ app = App(
     result_action="return_value",
     suppress_keyboard_interrupt=False,
 )
+for data_command in (data.ingest, data.inspect, data.export):
+    app.command(data_command)
 
 
 @app.command

@@ -1,0 +1,247 @@
+"""CSV and its kin, read in blocks so that a file of any size takes little memory."""
+
+import codecs
+import csv
+import io
+import json
+import re
+from collections import Counter, deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from itertools import chain, islice
+from typing import IO
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+
+from airweft.jobs.errors import InputError
+from airweft.jobs.ingest import limits
+from airweft.jobs.ingest.table import HEAD_ROWS, Batch, Rows, Table
+
+Opener = Callable[[], AbstractContextManager[IO[bytes]]]
+
+BLOCK_BYTES = 2**23
+_HEAD_BYTES = 2 * limits.LINE_BYTES
+_BLOCKS_AHEAD = 2
+_SEPARATORS = ",;\t|"
+_FIRST_LINE = re.compile(rb"[^\r\n]*(\r\n|\n|\r|$)")
+
+
+def read_delimited(
+    name: str, opener: Opener, size: int, encoding: str | None, fits: Callable[[Rows], bool]
+) -> Table:
+    """Open a text table, with the first separator under which its head `fits`."""
+    text = _Text(name, opener, size, encoding)
+    start = next(text.blocks(_HEAD_BYTES), b"")
+    lines = list(islice(io.StringIO(text.decoded(start, 1), newline=""), HEAD_ROWS))
+    # A quoted cell may hold a line break, so a row is not always a line.
+    readings = [_parse_head(lines, mark) for mark in _SEPARATORS if any(mark in x for x in lines)]
+    readings.sort(key=lambda reading: -sum(len(row) > 1 for row in reading[1]))
+    readings = readings or [_parse_head(lines, ",")]
+    separator, head, line_starts = next((r for r in readings if fits(r[1])), readings[0])
+
+    def batches(first_row: int, columns: Sequence[int]) -> Iterator[Batch]:
+        widths = Counter(len(row) for row in head[first_row:] if any(row))
+        named = max((_filled_width(row) for row in head[:first_row]), default=0)
+        usual = min((width for width, _ in widths.most_common(1)), default=0)
+        parser = _Parser(text, separator, max(usual, max(columns) + 1), named, list(columns))
+        return parser.batches(line_starts[first_row])
+
+    return Table(name, head, batches)
+
+
+def _filled_width(row: list[str]) -> int:
+    return max((index + 1 for index, cell in enumerate(row) if cell.strip()), default=0)
+
+
+def _parse_head(lines: list[str], separator: str) -> tuple[str, Rows, list[int]]:
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    head, starts = [], [0]
+    try:
+        for row in reader:
+            head.append([cell.strip() for cell in row])
+            starts.append(reader.line_num)
+    except csv.Error:  # a runaway quote: the block parser names its row
+        pass
+    return separator, head, starts
+
+
+@dataclass
+class _Text:
+    """A file as UTF-8 blocks of whole rows."""
+
+    name: str
+    opener: Opener
+    size: int
+    encoding: str | None
+
+    def blocks(self, length: int) -> Iterator[bytes]:
+        most = min(limits.UNPACKED_BYTES, max(self.size * limits.PACKING_RATIO, 10**8))
+        with self.opener() as stream:
+            first = stream.read(4)
+            chunks: Iterator[bytes] = chain([first], iter(lambda: stream.read(length), b""))
+            encoding = self.encoding or json.detect_encoding(first)
+            if encoding != "utf-8":
+                chunks = (text.encode() for text in codecs.iterdecode(chunks, encoding))
+            rest, total = b"", 0
+            try:
+                for chunk in chunks:
+                    total += len(chunk)
+                    limits.check(total, most, "bytes when unpacked", self.name)
+                    rest += chunk
+                    if len(rest) >= length // 4:
+                        end = _last_row_end(rest)
+                        limits.check(
+                            len(rest) - end, limits.LINE_BYTES, "bytes in a row", self.name
+                        )
+                        yield rest[:end]
+                        rest = rest[end:]
+            except UnicodeError as error:
+                raise InputError(
+                    f"{self.name} is not {encoding} text. Name its encoding with --encoding."
+                ) from error
+            yield rest
+
+    def decoded(self, block: bytes, first_row: int) -> str:
+        try:
+            return block.decode()
+        except UnicodeDecodeError as error:
+            row = first_row + block.count(b"\n", 0, error.start)
+            raise InputError(
+                f"{self.name}, row {row}: the text is not UTF-8. Name its encoding, as in "
+                "--encoding cp1252 (cp1254 for Turkish, gbk for Chinese), or save it as CSV UTF-8."
+            ) from error
+
+
+def _count(block: bytes, mark: bytes) -> int:
+    # NumPy counts several times faster than bytes.count, and frees the interpreter meanwhile.
+    return int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord(mark)))
+
+
+def _last_row_end(data: bytes) -> int:
+    """Just past the last line break that is outside quotes."""
+    mark = b"\n" if b"\n" in data else b"\r"
+    last = end = data.rfind(mark, 0, len(data) - (mark == b"\r")) + 1
+    quotes = _count(data, b'"') - data.count(b'"', end)
+    while quotes % 2 and last - end < limits.LINE_BYTES // 10 and end:
+        earlier = data.rfind(mark, 0, end - 1) + 1
+        quotes -= data.count(b'"', earlier, end)
+        end = earlier
+    return last if quotes % 2 or not end else end
+
+
+@dataclass
+class _Parser:
+    text: _Text
+    separator: str
+    width: int
+    named_width: int
+    columns: list[int]
+
+    def batches(self, skipped_lines: int) -> Iterator[Batch]:
+        """Parse a few blocks ahead on other threads, while the caller works on the last."""
+        with ThreadPoolExecutor(_BLOCKS_AHEAD) as pool:
+            ahead: deque[Future[Batch]] = deque()
+            row = 1
+            for block in self.text.blocks(BLOCK_BYTES):
+                start = 0
+                while row <= skipped_lines and start < len(block):
+                    start, row = _FIRST_LINE.match(block, start).end(), row + 1  # type: ignore[union-attr]
+                if block := block[start:]:
+                    lines = _count(block, b"\n") or _count(block, b"\r")
+                    ahead.append(pool.submit(self._parse, block, row, lines))
+                    row += lines
+                if len(ahead) > _BLOCKS_AHEAD:
+                    yield ahead.popleft().result()
+            while ahead:
+                yield ahead.popleft().result()
+
+    def _parse(self, block: bytes, first_row: int, lines: int) -> Batch:
+        ragged: dict[int, str] = {}
+
+        def set_aside(row: pyarrow.csv.InvalidRow) -> str:
+            ragged[row.number - 1] = row.text
+            return "skip"
+
+        if not block.isascii():
+            self.text.decoded(block, first_row)
+        if b'"' in block and re.search(rb'[,;|] +"', block[:10_000]):  # Arrow wants no space here
+            block = re.sub(re.escape(self.separator.encode()) + b' +"', self._opening(), block)
+        wanted = [str(index) for index in self.columns]
+        table = pyarrow.csv.read_csv(
+            pa.BufferReader(block),
+            pyarrow.csv.ReadOptions(
+                use_threads=False,
+                block_size=len(block) + 1,
+                column_names=[str(index) for index in range(self.width)],
+            ),
+            pyarrow.csv.ParseOptions(
+                delimiter=self.separator,
+                newlines_in_values=True,
+                ignore_empty_lines=False,
+                invalid_row_handler=set_aside,
+            ),
+            pyarrow.csv.ConvertOptions(
+                check_utf8=False,
+                include_columns=wanted,
+                column_types=dict.fromkeys(wanted, pa.string()),
+            ),
+        )
+        count = table.num_rows + len(ragged)
+        if count < lines:
+            self._check_quotes(block, first_row)
+        columns = {index: table[str(index)].combine_chunks() for index in self.columns}
+        batch = Batch(columns, np.arange(first_row, first_row + count))
+        return self._with_ragged(batch, ragged, block) if ragged else batch
+
+    def _opening(self) -> bytes:
+        return self.separator.encode() + b'"'
+
+    def _check_quotes(self, block: bytes, first_row: int) -> None:
+        """A quote left open swallows the rows below it."""
+        reader = csv.reader(
+            io.StringIO(block.decode(), newline=""), delimiter=self.separator, strict=True
+        )
+        done = 0
+        try:
+            for row in reader:
+                if any("\n" in c and c.count(self.separator) >= self.width - 1 for c in row):
+                    raise csv.Error
+                done = reader.line_num
+        except csv.Error as error:
+            raise InputError(
+                f"{self.text.name}, row {first_row + done}: a quotation mark is not closed. "
+                "Close or remove it."
+            ) from error
+
+    def _with_ragged(self, batch: Batch, ragged: dict[int, str], block: bytes) -> Batch:
+        """Put back the rows that have fewer or more cells than the rest."""
+        rows = list(csv.reader(ragged.values(), delimiter=self.separator))
+        short = []
+        for position, cells in zip(ragged, rows, strict=True):
+            where = f"{self.text.name}, row {batch.rows[position]}"
+            if sum(bool(re.match(r"\s*-?\d", cell)) for cell in cells) < min(2, len(cells) + 1):
+                continue  # a note or footer, which the reader counts
+            if _filled_width(cells) > max(self.width, self.named_width):
+                raise InputError(
+                    f"{where}: there are {len(cells)} cells where the table has {self.width}. "
+                    "Remove the extra ones, or quote the cell that holds the separator."
+                )
+            if len(cells) <= max(self.columns):
+                short.append(position)
+        if short == [len(batch.rows) - 1] and block[-1:] not in b"\r\n":
+            raise InputError(
+                f"{self.text.name}, row {batch.rows[-1]}: the file stops in the middle of this "
+                "row. Download it again, or remove the row."
+            )
+        is_ragged = np.zeros(len(batch.rows), bool)
+        is_ragged[list(ragged)] = True
+        order = np.argsort(np.argsort(is_ragged, kind="stable"), kind="stable")
+        for index, column in batch.columns.items():
+            extra = pa.array([row[index] if index < len(row) else "" for row in rows], pa.string())
+            batch.columns[index] = pa.concat_arrays([column, extra]).take(order)
+        batch.short_rows = len(short)
+        return batch

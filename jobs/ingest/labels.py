@@ -1,0 +1,137 @@
+"""What titles, file names and the rows of a header say about each column."""
+
+import re
+from dataclasses import dataclass, field
+
+from airweft.jobs.ingest.header import Header, cell
+from airweft.jobs.ingest.table import Rows
+from airweft.jobs.ingest.vocabulary import (
+    key,
+    mentions,
+    precedence,
+    quantity_of,
+    role_of,
+    split_unit,
+)
+from airweft.jobs.network.units import parse_unit
+
+_KEYED = ("station", "latitude", "longitude", "unit", "quantity", "zone")
+_EVERYDAY_WORDS = {"no", "co", "bc", "ws", "wd", "temp", "tmp", "pres", "rain"}
+_PERIOD = r"(?<![A-Za-z0-9])(19|20)\d\d([-_.]?[01]\d([-_.]?[0-3]\d)?)?(?![0-9A-Za-z])"
+
+
+@dataclass
+class Labels:
+    """`names` has each column's name. `keyed[role]` gives a station, unit and so on by column."""
+
+    names: list[str]
+    keyed: dict[str, list[str]] = field(default_factory=dict)
+    titles: list[str] = field(default_factory=list)
+
+    def of(self, role: str, column: int) -> str:
+        return cell(self.keyed.get(role, []), column)
+
+
+def read_labels(head: Rows, header: Header) -> Labels:
+    width = max(len(row) for row in head[header.row : header.first_data_row + 1])
+    padded = [row + [""] * (width - len(row)) for row in head[: header.first_data_row]]
+    labels = Labels(padded[header.row][:width])
+    stacked = [row[:width] for row in padded[header.row :] if any(row)]
+    time_column, touching, ranks = min(header.time.values()), True, dict[str, int]()
+    for row in reversed(padded[: header.row]):
+        name, values = _key_and_values(row)
+        role = role_of(name)
+        if role in _KEYED and any(values) and key(name) not in ("city", "code"):
+            if precedence(name, role) <= ranks.get(role, 10**6):
+                ranks[role], labels.keyed[role] = precedence(name, role), _spread(values, width)
+        elif touching and any(row[:width]) and not any(row[: time_column + 1]):
+            stacked.insert(0, row[:width])
+        elif any(row):
+            touching = False
+            labels.titles.insert(0, " ".join(filter(None, row)))
+    _merge_stacked(labels, stacked, width)
+    return labels
+
+
+def _key_and_values(row: list[str]) -> tuple[str, list[str]]:
+    """Both `Station,,Dongsi` and `# Station: Dongsi`."""
+    if ":" in row[0] and not any(row[1:]):
+        name, _, value = row[0].partition(":")
+        return name, [value.strip()]
+    return row[0], ["", *row[1:]]
+
+
+def _spread(values: list[str], width: int) -> list[str]:
+    """A label holds for the columns to its right too, as a merged cell does."""
+    current = next(filter(None, values), "")
+    return [current := cell(values, index) or current for index in range(width)]
+
+
+def _merge_stacked(labels: Labels, stacked: Rows, width: int) -> None:
+    """Sort the rows of a header into quantities, units and stations."""
+    main = labels.names
+    free = [index for index in range(width) if role_of(main[index]) is None]
+
+    def filled(row: list[str]) -> list[str]:
+        return [row[index] for index in free if row[index]]
+
+    def known(row: list[str]) -> int:
+        return sum(quantity_of(split_unit(text)[0]) is not None for text in filled(row))
+
+    def is_units(row: list[str]) -> bool:
+        # Single letters are left out, as stations may be called C, F and K.
+        units = [
+            text for text in filled(row) if parse_unit(text) and not re.fullmatch("[A-Z]", text)
+        ]
+        return row != main and len(units) * 2 >= len(filled(row)) > 0
+
+    for row in list(filter(is_units, stacked)):
+        labels.keyed["unit"] = row
+        stacked.remove(row)
+    if "quantity" in labels.keyed and not filled(main):
+        stacked.append(labels.keyed.pop("quantity"))
+    elif "station" in labels.keyed and not any(map(filled, stacked)):
+        stacked.append(labels.keyed.pop("station"))
+    rows = [row for row in stacked if filled(row)]
+    if len(rows) < 2:
+        names = rows[0] if rows else main
+    else:
+        names = max(reversed(rows), key=known)
+        other = next(row for row in rows if row is not names)
+        if rows[0] is names and len(filled(names)) < len(filled(other)):  # quantities over stations
+            names = _spread([names[i] if i in free else "" for i in range(width)], width)
+        stations = [other[index] if index in free else "" for index in range(width)]
+        labels.keyed.setdefault("station", _spread(stations, width))
+    labels.names = [names[index] if index in free else main[index] for index in range(width)]
+
+
+def quantity_in(texts: list[str]) -> str | None:
+    """The one quantity that the first telling title or file name mentions."""
+    for text in texts:
+        found = {
+            mention.quantity
+            for mention in mentions(text)
+            if key(mention.spelling) not in _EVERYDAY_WORDS
+            or mention.spelling.isupper()
+            or not re.search(r"[^\W\d_]", mention.rest)
+        }
+        if len(found) == 1:
+            return found.pop()
+    return None
+
+
+def unit_in(titles: list[str]) -> str | None:
+    """The one unit of concentration that the titles mention."""
+    parts = (part for title in titles for part in re.findall(r"[^\s(),;:=\[\]]+(?: m-3)?", title))
+    found = {unit for part in parts if (unit := parse_unit(part)) and re.search("m³|pp", unit)}
+    return found.pop() if len(found) == 1 else None
+
+
+def station_in(hints: list[str]) -> str:
+    """A station's name from its file's, less any pollutant and period: `Dongsi_NO2_2020`."""
+    for hint in hints:
+        found = mentions(hint)
+        name = found[0].rest if len(found) == 1 and quantity_in([hint]) else hint
+        if name := re.sub(_PERIOD, "", name).strip(" _-.,"):
+            return name
+    return "station"

@@ -1,0 +1,163 @@
+"""From cells to numbers: decimal commas, words for missing, and values past a detection limit."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from airweft.jobs.ingest.table import Batch, Table, distinct
+from airweft.jobs.ingest.vocabulary import key
+
+_MISSING_WORDS = """na nan nat nd nr ns sd sr null none nil nodata novalue missing notavailable
+    unavailable invalid invld err error samp calib cal calibration zero span purge down rs232
+    offscan offline fault maintenance maint eqerr pwrfail value div0 num ref nv sindatos bos
+    veriyok keinedaten ie x calm calma c cv var vrb variable"""
+_MISSING = {"", *_MISSING_WORDS.split()}
+_QUICK_MISSING = pa.array(["", "NA", "-"])
+_POINTS = "N NNE NE ENE E ESE SE SSE S SSW SW WSW W WNW NW NNW"
+_COMPASS = {point.lower(): index * 22.5 for index, point in enumerate(_POINTS.split())}
+
+# A mark proves itself decimal unless it could be grouping thousands, as in 1,234.
+_COULD_GROUP = r"^[^\d.,]*[1-9]\d{0,2}(MARK\d{3})+$"
+_LAST_MARK = r"MARK\d+(?:[eE][-+]?\d+)?$"
+_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?|[-+]?inf(inity)?", re.I | re.ASCII)
+
+
+def is_missing_word(text: str) -> bool:
+    return key(text) in _MISSING
+
+
+def looks_numeric(text: str) -> bool:
+    return bool(re.fullmatch(r"[-+−<>≤≥=' ]*[\d.,]*\d[\d.,' \u00a0\u202f]*([eE][-+]?\d+)?", text))
+
+
+def _with(pattern: str, mark: str) -> str:
+    return pattern.replace("MARK", re.escape(mark))
+
+
+@dataclass
+class Column:
+    """How to read one column of values."""
+
+    label: str
+    quantity: str | None = None
+    lenient: bool = False  # a column that airweft does not know may turn out to hold text
+
+
+@dataclass
+class NumberReader:
+    """Reads a table's values. What it learns of the decimal mark holds for the whole table."""
+
+    table: Table
+    decimal: str | None
+    missing_words: set[str]
+    unread: Counter[str] = field(default_factory=Counter)
+    _proven: set[str] = field(default_factory=set)
+
+    def read(
+        self, batch: Batch, columns: Mapping[int, Column]
+    ) -> dict[int, tuple[NDArray[np.float64], NDArray[np.bool_] | None]]:
+        """For each column, its values and, if any are censored, which."""
+        comma = self.decimal == "," or "," in self._proven
+        plain = {index: _cast(batch.columns[index], comma) for index in columns}
+        odd = {index: distinct(batch.columns[index]) for index in columns if plain[index] is None}
+        if any(pc.any(pc.match_substring(texts, ",")).as_py() for texts, _ in odd.values()):
+            texts = (index for index in columns if pa.types.is_string(batch.columns[index].type))
+            odd = {index: odd.get(index) or distinct(batch.columns[index]) for index in texts}
+            for values, _ in odd.values():
+                self._learn(values)
+        results = {index: (values, None) for index, values in plain.items() if values is not None}
+        parsed = {
+            index: self._parse(values, positions, columns[index], batch)
+            for index, (values, positions) in odd.items()
+        }
+        return {**results, **parsed}
+
+    def _learn(self, texts: pa.Array) -> None:
+        texts = pc.utf8_trim_whitespace(texts)
+        for mark in {".", ","} - self._proven:
+            last = pc.match_substring_regex(texts, _with(_LAST_MARK, mark))
+            groups = pc.match_substring_regex(texts, _with(_COULD_GROUP, mark))
+            typed = pc.ends_with(
+                texts, "e0"
+            )  # a spreadsheet's true number says nothing of its text
+            if pc.any(pc.and_not(last, pc.or_(groups, typed))).as_py():
+                self._proven.add(mark)
+
+    def _parse(
+        self, texts: pa.Array, positions: NDArray[np.integer], column: Column, batch: Batch
+    ) -> tuple[NDArray[np.float64], NDArray[np.bool_] | None]:
+        mark = self.decimal or ("," if self._proven == {","} else ".")
+        texts = texts.fill_null("")
+        simple = pc.match_substring_regex(texts, _with(r"^-?\d+(MARK\d+)?$", mark))
+        if len(self._proven) == 2 and not self.decimal:
+            simple = pc.match_substring_regex(texts, r"^-?\d+$")
+        numbers = pc.replace_substring(pc.if_else(simple, texts, None), ",", ".")
+        values = numbers.cast(pa.float64()).to_numpy(zero_copy_only=False, writable=True)
+        censored = np.zeros(len(values), bool)
+        others = np.flatnonzero(~simple.to_numpy(zero_copy_only=False))
+        counts = np.bincount(positions, minlength=len(values)) if len(others) else others
+        for at, text in zip(others, texts.take(others).to_pylist(), strict=True):
+            try:
+                values[at], censored[at] = self._one(text.strip(), column.quantity)
+            except ValueError as problem:
+                if column.lenient and not looks_numeric(text.strip()):
+                    self.unread[column.label] += int(counts[at])
+                    continue
+                row = batch.rows[np.argmax(positions == at)]
+                message = f"{text[:60]!r} in column {column.label!r} {problem}"
+                raise self.table.error(row, message) from None
+        return values[positions], censored[positions] if censored.any() else None
+
+    def _one(self, text: str, quantity: str | None) -> tuple[float, bool]:
+        if quantity == "wd" and text.lower() in _COMPASS:
+            return _COMPASS[text.lower()], False
+        if quantity == "ws" and text.lower() in ("calm", "calma"):
+            return 0.0, False
+        if text.casefold() in self.missing_words or is_missing_word(text):
+            return np.nan, False
+        bare = re.sub(r"[\s'’]", "", text).replace("−", "-").replace("–", "-")
+        number = self._with_decimal_point(bare.lstrip("<>≤≥="))
+        if not _NUMBER.fullmatch(number) or re.search(r"\d\s+(?!\d{3}(\D|$))\d", text):
+            raise ValueError(
+                f"is not a number. Correct it or, if it means missing, say --missing {text[:60]!r}."
+            )
+        # Half the detection limit is the usual stand-in for a value below it.
+        return float(number) / (2 if bare[0] in "<≤" else 1), bare[0] in "<>≤≥"
+
+    def _with_decimal_point(self, text: str) -> str:
+        marks = [letter for letter in text if letter in ".,"]
+        if not marks:
+            return text
+        last = marks[-1]
+        if len(set(marks)) == 2:
+            whole, _, fraction = text.rpartition(last)
+            grouped = re.search(_with(_COULD_GROUP, marks[0]), whole)
+            return f"{whole.replace(marks[0], '')}.{fraction}" if grouped else "?"
+        if not re.search(_with(_COULD_GROUP, last), text):
+            return text.replace(",", ".")
+        decimal = self.decimal or (min(self._proven) if len(self._proven) == 1 else None)
+        if len(marks) > 1 or (decimal and decimal != last):
+            return text.replace(last, "")
+        if not decimal and (last == "," or self._proven):
+            raise ValueError(
+                "could have decimals or thousands. Pass --decimal ',' or --decimal '.'."
+            )
+        return text.replace(",", ".")
+
+
+def _cast(column: pa.Array, comma: bool) -> NDArray[np.float64] | None:
+    """The quick way, which serves where every cell is a plain number or empty."""
+    if pa.types.is_string(column.type):
+        if comma:
+            return None
+        column = pc.if_else(pc.is_in(column, _QUICK_MISSING), None, column)
+    try:
+        return column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+    except pa.ArrowInvalid:
+        return None

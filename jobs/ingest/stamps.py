@@ -1,0 +1,154 @@
+"""From time columns to stamps. Only distinct values are parsed, which is most of the speed."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from airweft.jobs.ingest.dates import DAY, NO_OFFSET, UNREADABLE, parse_clock, parse_date
+from airweft.jobs.ingest.table import as_text, distinct
+
+Index = NDArray[np.integer]
+
+_CLOCK_START = r"\d{1,2}(?::\d|h\d*$|\s?[AaPp]\.?[Mm])|\d{1,2}\.\d\d(?:\.\d\d)?$|\d{4,6}Z"
+_DATE_AND_CLOCK = (
+    rf"^(?P<date>.{{6,}}?)(?:(?:[\sT_,:]+|\s-\s|\sat\s)(?P<clock>(?:{_CLOCK_START}).*))?$"
+)
+_DATE_AND_HOUR = r"^(?P<date>\d+[-/.]\d+[-/.]\d+)[\sT]+(?P<clock>\d{1,2}|\d{4}|\d{6})$"
+
+
+@dataclass
+class Stamps:
+    """Distinct stamps, in seconds, before the order of day and month is settled."""
+
+    dates: NDArray[np.int64]  # (stamps, 3), by each of dates.ORDERS; (stamps, 1) if beyond doubt
+    clock: NDArray[np.int64]  # -1 where a stamp is only a date
+    offset: NDArray[np.int64]
+
+    def __len__(self) -> int:
+        return len(self.clock)
+
+    def __getitem__(self, index: Index) -> "Stamps":
+        return Stamps(self.dates[index], self.clock[index], self.offset[index])
+
+    def readable(self) -> NDArray[np.bool_]:
+        return (self.dates != UNREADABLE).any(axis=1) & (self.clock != UNREADABLE)
+
+    def at_hours(self, seconds: Sequence[int]) -> "Stamps":
+        """All the dates at the first time of day, then all at the second, and so on."""
+        repeated = self[np.tile(np.arange(len(self)), len(seconds))]
+        repeated.clock = np.repeat(seconds, len(self))
+        return repeated
+
+
+def parse_stamps(columns: Mapping[str, pa.Array]) -> tuple[Stamps, Index]:
+    """Read columns by role (date or year, month and day; clock; minute), and index the rows."""
+    if "date" in columns:
+        values, index = distinct(columns["date"])
+        stamps = _stamps(values)
+    else:
+        stamps, index = _calendar(columns["year"], columns["month"], columns["day"])
+    if "clock" in columns:
+        values, other = distinct(columns["clock"])
+        clocks = np.array([_clock_cell(text) for text in as_text(values)]).reshape(-1, 2)
+        left, right, index = _pairs(index, other, len(values))
+        stamps, (clock, offset) = stamps[left], clocks[right].T
+        # A blank hour is unreadable, unless the date has a time of its own.
+        clock = np.where(clock == -1, np.where(stamps.clock > 0, stamps.clock, UNREADABLE), clock)
+        stamps.clock = np.where(stamps.clock > 0, stamps.clock, clock)
+        stamps.offset = np.where(offset == NO_OFFSET, stamps.offset, offset)
+    if "minute" in columns:
+        values, other = distinct(columns["minute"])
+        left, right, index = _pairs(index, other, len(values))
+        stamps, minutes = stamps[left], _whole_numbers(values)[right]
+        readable = (minutes >= 0) & (minutes < 60) & (stamps.clock >= 0)
+        stamps.clock = np.where(readable, stamps.clock // 3600 * 3600 + minutes * 60, UNREADABLE)
+    return stamps, index
+
+
+def _clock_cell(text: str) -> tuple[int, int]:
+    """A time of day, which some files write with a dummy date in front."""
+    clock = parse_clock(text)
+    if clock[0] == UNREADABLE and len(text) > 12:
+        stamp = _stamps(pa.array([text]))
+        if stamp.readable()[0]:
+            return int(stamp.clock[0]), int(stamp.offset[0])
+    return clock
+
+
+def _pairs(left: Index, right: Index, right_count: int) -> tuple[Index, Index, Index]:
+    pairs, index = distinct(pa.array(left.astype(np.int64) * right_count + right))
+    first, second = np.divmod(pairs.to_numpy(), right_count)
+    return first, second, index
+
+
+def _whole_numbers(values: pa.Array) -> NDArray[np.int64]:
+    texts = [text.removesuffix(".0") for text in as_text(values)]
+    return np.array([int(x) if x.isdecimal() and len(x) < 9 else -1 for x in texts], np.int64)
+
+
+def _calendar(*columns: pa.Array) -> tuple[Stamps, Index]:
+    (years, index), (months, month), (days, day) = map(distinct, columns)
+    year_of, month_of, index = _pairs(index, month, len(months))
+    pair, day_of, index = _pairs(index, day, len(days))
+    y, m, d = ([x.removesuffix(".0") for x in as_text(part)] for part in (years, months, days))
+    y = [
+        f"{'20' if text < '70' else '19'}{text}" if len(text) == 2 else text.zfill(4) for text in y
+    ]
+    triples = zip(year_of[pair].tolist(), month_of[pair].tolist(), day_of.tolist(), strict=True)
+    return _dates([f"{y[i]}-{m[j]}-{d[k]}" for i, j, k in triples]), index
+
+
+def _dates(texts: list[str]) -> Stamps:
+    parsed = np.array([parse_date(text) for text in texts], np.int64).reshape(-1, 5)
+    return Stamps(parsed[:, :3], parsed[:, 3], parsed[:, 4])
+
+
+def _stamps(values: pa.Array) -> Stamps:
+    if pa.types.is_timestamp(values.type):
+        return _typed(values)
+    texts = pc.utf8_trim(values.cast(pa.string()).fill_null(""), " \t\u00a0'")
+    if (plain := _iso(texts)) is not None:
+        return plain
+    parts = pc.extract_regex(texts, _DATE_AND_CLOCK)
+    date_texts, date_index = distinct(parts.field("date"))
+    stamps = _dates(as_text(date_texts))[date_index]
+    if not stamps.readable().all():
+        hourly = pc.extract_regex(texts, _DATE_AND_HOUR)
+        parts = pc.if_else(hourly.is_valid(), hourly, parts)
+        date_texts, date_index = distinct(parts.field("date"))
+        stamps = _dates(as_text(date_texts))[date_index]
+    clock_texts, index = distinct(parts.field("clock"))
+    clocks = np.array([parse_clock(text) for text in as_text(clock_texts)]).reshape(-1, 2)
+    clock, offset = clocks[index].T
+    given = clock != -1
+    stamps.clock[given], stamps.offset[given] = clock[given], offset[given]
+    return stamps
+
+
+def _iso(texts: pa.Array) -> Stamps | None:
+    """Arrow parses plain ISO 8601 a hundred times faster than the general route."""
+    lengths = pc.min_max(pc.binary_length(texts)).as_py()
+    if not len(texts) or lengths["min"] != lengths["max"] or lengths["min"] not in (16, 19):
+        return None
+    try:
+        return _typed(texts.cast(pa.timestamp("s")))
+    except pa.ArrowInvalid:
+        return None
+
+
+def _typed(values: pa.Array) -> Stamps:
+    def seconds(stamps: pa.Array) -> NDArray[np.int64]:
+        return stamps.to_numpy(zero_copy_only=False).astype("datetime64[s]").astype(np.int64)
+
+    utc = seconds(values)
+    wall = (
+        seconds(values.to_pandas().dt.tz_localize(None).pipe(pa.array)) if values.type.tz else utc
+    )
+    offset = wall - utc if values.type.tz else np.full(len(values), NO_OFFSET)
+    absent = values.is_null().to_numpy(zero_copy_only=False)
+    dates = np.where(absent, UNREADABLE, wall // DAY * DAY)
+    return Stamps(dates[:, None], wall % DAY, offset)

@@ -1,0 +1,75 @@
+"""A table of cells, whatever file it came from."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from airweft.jobs.errors import InputError
+
+HEAD_ROWS = 300
+BATCH_CELLS = 2_000_000
+
+Rows = list[list[str]]
+
+
+@dataclass
+class Batch:
+    """Some rows of the wanted columns, with their row numbers as an editor shows them."""
+
+    columns: dict[int, pa.Array]
+    rows: NDArray[np.int64]
+    short_rows: int = 0
+
+    def take(self, positions: NDArray[np.intp]) -> "Batch":
+        columns = {index: column.take(positions) for index, column in self.columns.items()}
+        return Batch(columns, self.rows[positions])
+
+
+@dataclass
+class Table:
+    """`head` is the first rows as text. `batches(first_row, columns)` streams from a row of it."""
+
+    name: str  # for messages
+    head: Rows
+    batches: Callable[[int, Sequence[int]], Iterator[Batch]]
+    hints: list[str] = field(default_factory=list)  # names of the sheet and file, nearest first
+    optional: bool = False  # a note or legend that lies among the data may be passed over
+
+    def error(self, row: int | None, problem: str) -> InputError:
+        return InputError(f"{self.name}{'' if row is None else f', row {row}'}: {problem}")
+
+
+def distinct(column: pa.Array) -> tuple[pa.Array, NDArray[np.integer]]:
+    """A column's distinct values, null among them, and each row's position in those."""
+    encoded = pc.dictionary_encode(column, null_encoding="encode")
+    return encoded.dictionary, encoded.indices.to_numpy()
+
+
+def first_positions(index: NDArray[np.integer], count: int) -> NDArray[np.intp]:
+    """Where each of `count` distinct values first appears."""
+    firsts = np.zeros(count, np.intp)
+    firsts[index[::-1]] = np.arange(len(index))[::-1]
+    return firsts
+
+
+def as_text(column: pa.Array) -> list[str]:
+    return [(cell or "").strip() for cell in column.cast(pa.string()).to_pylist()]
+
+
+def labels(*columns: pa.Array) -> tuple[list[tuple[str, ...]], NDArray[np.integer]]:
+    """The distinct combinations of some columns as text, and each row's position in those."""
+    values, index = distinct(columns[0])
+    found: list[tuple[str, ...]] = [(text,) for text in as_text(values)]
+    for column in columns[1:]:
+        values, other = distinct(column)
+        texts = as_text(values)
+        if len(texts) == 1:
+            found = [(*label, texts[0]) for label in found]
+            continue
+        pairs, index = distinct(pa.array(index.astype(np.int64) * len(texts) + other))
+        found = [(*found[p // len(texts)], texts[p % len(texts)]) for p in pairs.to_pylist()]
+    return found, index
