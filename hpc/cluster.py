@@ -69,7 +69,7 @@ def local_client(environments: Sequence[dict[str, str]], threads: int) -> Iterat
     Every socket is on loopback. Dask's own traffic needs a key that lives only in these
     processes, because anyone who can talk to a scheduler can run code through it.
     """
-    settings = {
+    settings: dict[str, object] = {
         "distributed.worker.multiprocessing-method": "spawn",
         # Dask always starts its HTTP servers. With no routes they serve nothing.
         "distributed.scheduler.http.routes": [],

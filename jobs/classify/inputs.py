@@ -82,7 +82,7 @@ def change_inputs(data: Measurements, station: int, neighbours: Iterable[int]) -
     """For `change-boost`: what has been moving, here and nearby, and the time."""
     levels, others = data.at_stations[data.target], list(neighbours)
     now, history = levels[station], data.step.history
-    columns = {}
+    columns: dict[str, np.ndarray] = {}
     for name, series in (_series_at(data, station) | data.site_wide).items():
         columns |= {name: series, f"{name}, change": _change(series)}
     columns["last value is old"] = np.isnan(data.observed[station])

@@ -89,13 +89,13 @@ def measure(network: xr.Dataset, target: str, step_name: str | None) -> Measurem
     """Average to the step, turn wind into a vector, and carry values across short gaps."""
     step = STEPS[step_name or ("hour" if time_step(network) <= HOUR else "day")]
     network = hourly_means(network) if step.name == "hour" else daily_means(network)
-    series = {name: network[name] for name in sorted(quantities(network))}
+    series = {name: network[name] for name in [target, *sorted(quantities(network))]}
     if "wd" in series:
-        series |= _wind(series.pop("wd"), series.pop("ws", None))
-    arrays = {
-        name: _float32(values) for name, values in ({target: network[target]} | series).items()
-    }
-    observed = arrays[target] = _float32(network[target])
+        speed = series.get("ws", 1.0)  # a network with only vanes gets unit vectors
+        series["eastward wind"], series["northward wind"] = xr.apply_ufunc(
+            wind.components, speed, series.pop("wd"), output_core_dims=[[], []]
+        )
+    arrays = {name: _float32(values) for name, values in series.items()}
     carried = {name: carry_forward(values, step.carry) for name, values in arrays.items()}
     return Measurements(
         step=step,
@@ -104,7 +104,7 @@ def measure(network: xr.Dataset, target: str, step_name: str | None) -> Measurem
         places=_places(network),
         target=target,
         units=str(network[target].attrs.get("units", "")),
-        observed=observed,
+        observed=arrays[target],
         at_stations={name: values for name, values in carried.items() if values.ndim == 2},
         site_wide={name: values for name, values in carried.items() if values.ndim == 1},
     )
@@ -121,18 +121,6 @@ def _float32(series: xr.DataArray) -> np.ndarray:
     values = np.ascontiguousarray(series.transpose(..., "time"), np.float32)
     # One bit pattern for NaN and one for zero, so that equal columns are equal in their bytes.
     return np.where(np.isfinite(values), values + 0, np.nan)
-
-
-def _wind(direction: xr.DataArray, speed: xr.DataArray | None) -> dict[str, xr.DataArray]:
-    """Components, of unit length without an anemometer; and plain speed where there is no vane."""
-    length = 1.0 if speed is None else speed.where(speed.notnull().any("time"), 1.0)
-    east, north = xr.apply_ufunc(wind.components, length, direction, output_core_dims=[[], []])
-    series = {"eastward wind": east, "northward wind": north}
-    if speed is not None:
-        alone = speed.where(direction.isnull().all("time"))
-        if alone.notnull().any():
-            series["ws"] = alone
-    return series
 
 
 def _places(network: xr.Dataset) -> np.ndarray:

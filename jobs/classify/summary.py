@@ -48,7 +48,7 @@ def summarise(
     baselines = candidates[naive].drop_duplicates("model").index.to_numpy()
     choice = choose(results, eligible if len(eligible) else baselines, blocks)
 
-    confusion = np.stack([result.confusion for result in results]).astype(np.int64)
+    confusion = np.stack([result.confusion for result in results])
     confusion[:, failed] = 0
     classes = _classes(confusion, options)
     matrices = confusion[..., list(classes), :][..., list(classes)]
@@ -106,7 +106,7 @@ def _overall(
     pooled = matrices.sum(0)
     gains = scores.accuracy(matrices) - scores.accuracy(baseline)
     margin = scores.accuracy(pooled) - scores.accuracy(baseline.sum(0))
-    columns = {}
+    columns: dict[str, np.ndarray] = {}
     for name, centre, by_fold, least in [
         ("accuracy", scores.accuracy(pooled), scores.accuracy(matrices), 0),
         ("kappa", scores.weighted_kappa(pooled), scores.weighted_kappa(matrices), -1),

@@ -55,7 +55,7 @@ class Splits:
         self.blocks = {
             "blocked": max(rows // (_BLOCK_DAYS * rows_per_day), 2 * folds),
             "rolling": folds,
-            "paper": rows,
+            "paper": max(rows, 2 * folds),
         }[protocol]
         self.block_days = rows / self.blocks / rows_per_day
         self._block_of_row = np.arange(rows) * self.blocks // max(rows, 1)

@@ -117,7 +117,6 @@ def test_an_interrupted_run_loses_only_the_batch_in_flight(tmp_path, blow, worke
         [sys.executable, "-m", "tests.hpc.toy", folder, str(workers)],
         cwd=Path(__file__).parents[2],
         stderr=subprocess.PIPE,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
     try:
         wait_until(lambda: len(list(folder.glob("store/*.npz"))) == 4)

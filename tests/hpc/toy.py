@@ -68,6 +68,7 @@ def run(folder, study, **where):
 
 
 if __name__ == "__main__":
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
     folder = Path(sys.argv[1])
     study = Toy(json.dumps({"stall": str(folder.parent / "stall")}))
     run(folder, study, workers=int(sys.argv[2]) or None)
