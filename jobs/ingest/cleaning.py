@@ -31,8 +31,8 @@ def out_of_range(quantity: str, unit: str, values: Values) -> Mask:
     wrong = (values < low) | (values > high)
     if quantity in POLLUTANTS:
         codes = _OVERFLOW_CODES[-1:] if quantity == "CO" else _OVERFLOW_CODES
-        large = np.flatnonzero(values >= codes[0])
-        wrong[large] |= np.isin(values[large], codes)
+        if (large := np.flatnonzero(values >= codes[0])).size:
+            wrong[large] |= np.isin(values[large], codes)
     return wrong
 
 
@@ -62,9 +62,9 @@ def flag_series(
         values = mask(runs[0] & ~np.asarray(exempt), Flag.MASKED_STUCK)
         if quantity in POLLUTANTS:
             flags[runs[1]] |= np.uint8(Flag.CENSORED)
-    if quantity in POLLUTANTS:
-        present = values[~np.isnan(values)]
-        if len(present) >= 20 and (usual := _quantile(present, 0.95)) > 0:
+    if quantity in POLLUTANTS and (count := len(values) - np.count_nonzero(np.isnan(values))) >= 20:
+        rank = int(0.95 * (count - 1))
+        if (usual := np.partition(values, rank)[rank]) > 0:  # NaN sorts last
             flags[values > _OUTLIER_FACTOR * usual] |= np.uint8(Flag.SUSPECT)
 
 
@@ -105,32 +105,34 @@ def _zero_means_missing(values: Values, step: int) -> bool:
     count = int(np.count_nonzero(zero))
     if count < 3 or np.count_nonzero(values < 0) > count / 10:
         return False
-    positive = values[values > 0]
-    if not len(positive):
+    ordered = np.sort(values[values > 0])
+    if not len(ordered):
         return bool(count * step >= 7 * DAY)
-    levels = np.unique(positive)
-    resolution = np.diff(levels, prepend=0).min()
+    rises = np.diff(ordered, prepend=0)
+    resolution = rises[rises > 0].min()
     starts, stops = _runs(zero)
     padded = np.concatenate([[np.nan], values, [np.nan]])
+
+    low = max(5 * resolution, ordered[len(ordered) // 10])
 
     def abrupt(runs: Mask | slice) -> bool:
         sides = np.concatenate([padded[starts[runs]], padded[stops[runs] + 1]])
         sides = sides[~np.isnan(sides)]
-        low = max(5 * resolution, _quantile(positive, 0.1))
         return bool(len(sides) and np.median(sides) > low)
 
     # Noise that is cut off at zero is abrupt too, but brief, and leaves readings just above zero.
-    near_zero = int((positive < max(np.median(positive) / 10, 2.5 * resolution)).sum())
+    near_zero = int(ordered.searchsorted(max(ordered[len(ordered) // 2] / 10, 2.5 * resolution)))
     return abrupt(stops - starts >= _long(step)) or (near_zero * 20 < count and abrupt(slice(None)))
 
 
 def _long_runs(quantity: str, values: Values, step: int) -> tuple[Mask, Mask] | None:
     """Long runs of one value: the stuck ones, and those at an instrument's floor or ceiling."""
-    changes = np.flatnonzero(np.concatenate([[True], values[1:] != values[:-1], [True]]))
+    differs = values[1:] != values[:-1]
+    if bytes(_long(step) - 1) not in differs.tobytes():  # the quickest search for a run of False
+        return None
+    changes = np.flatnonzero(np.concatenate([[True], differs, [True]]))
     lengths = np.diff(changes)
     long = lengths >= _long(step)
-    if not long.any():
-        return None
     # Each run counts once here, so that a long one does not make its own level look usual.
     levels = values[changes[:-1]]
     readings = levels[~np.isnan(levels)]

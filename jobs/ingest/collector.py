@@ -176,6 +176,8 @@ class Collector:
             if not starts.size:
                 raise InputError(part.jump)
         part.first, part.last = int(starts.min()), int(starts.max())
+        if intervals.repeats is not None:
+            part.last = max(part.last, int((intervals.starts + intervals.repeats).max()))
         part.starts, part.timeline = self.spool.put(intervals.starts), None
         intervals.starts = intervals.starts[:0].copy()
         if not part.stored:

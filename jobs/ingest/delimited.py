@@ -6,11 +6,11 @@ import io
 import json
 import re
 from collections import Counter, deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import chain
 from typing import IO
 
 import numpy as np
@@ -19,12 +19,12 @@ import pyarrow.csv
 
 from airweft.jobs.errors import InputError
 from airweft.jobs.ingest import limits
-from airweft.jobs.ingest.table import HEAD_ROWS, Batch, Rows, Table
+from airweft.jobs.ingest.table import HEAD_ROWS, Batch, Rows, Table, Wanted
 
 Opener = Callable[[], AbstractContextManager[IO[bytes]]]
 
 BLOCK_BYTES = 2**23
-_HEAD_BYTES = 2 * limits.LINE_BYTES
+_HEAD_BLOCK_BYTES = 2**16
 _BLOCKS_AHEAD = 2
 _SEPARATORS = ",;\t|"
 _FIRST_LINE = re.compile(rb"[^\r\n]*(\r\n|\n|\r|$)")
@@ -35,20 +35,19 @@ def read_delimited(
 ) -> Table:
     """Open a text table, with the first separator under which its head `fits`."""
     text = _Text(name, opener, size, encoding)
-    start = next(text.blocks(_HEAD_BYTES), b"")
-    lines = list(islice(io.StringIO(text.decoded(start, 1), newline=""), HEAD_ROWS))
-    # A quoted cell may hold a line break, so a row is not always a line.
-    readings = [_parse_head(lines, mark) for mark in _SEPARATORS if any(mark in x for x in lines)]
-    readings.sort(key=lambda reading: -sum(len(row) > 1 for row in reading[1]))
-    readings = readings or [_parse_head(lines, ",")]
-    separator, head, line_starts = next((r for r in readings if fits(r[1])), readings[0])
+    lines = text.head_lines()
+    marks = sorted(_SEPARATORS, key=lambda mark: -sum(mark in line for line in lines))
+    separator = next((mark for mark in marks if fits(_parse_head(lines, mark)[0])), marks[0])
+    head, line_starts = _parse_head(lines, separator)
 
-    def batches(first_row: int, columns: Sequence[int]) -> Iterator[Batch]:
-        widths = Counter(len(row) for row in head[first_row:] if any(row))
-        named = max((_filled_width(row) for row in head[:first_row]), default=0)
+    def batches(wanted: Wanted) -> Iterator[Batch]:
+        widths = Counter(len(row) for row in head[wanted.first_row :] if any(row))
+        named = max((_filled_width(row) for row in head[: wanted.first_row]), default=0)
         usual = min((width for width, _ in widths.most_common(1)), default=0)
-        parser = _Parser(text, separator, max(usual, max(columns) + 1), named, list(columns))
-        return parser.batches(line_starts[first_row])
+        spaced = any(f'{separator} "' in line for line in lines)
+        width = max(usual, max(wanted.columns) + 1)
+        parser = _Parser(text, separator, spaced, width, named, wanted, bool(wanted.numeric))
+        return parser.batches(line_starts[wanted.first_row])
 
     return Table(name, head, batches)
 
@@ -57,16 +56,17 @@ def _filled_width(row: list[str]) -> int:
     return max((index + 1 for index, cell in enumerate(row) if cell.strip()), default=0)
 
 
-def _parse_head(lines: list[str], separator: str) -> tuple[str, Rows, list[int]]:
+def _parse_head(lines: list[str], separator: str) -> tuple[Rows, list[int]]:
+    """Rows, and the line on which each starts: a quoted cell may hold a line break."""
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     head, starts = [], [0]
     try:
         for row in reader:
-            head.append([cell.strip() for cell in row])
+            head.append(list(map(str.strip, row)))
             starts.append(reader.line_num)
     except csv.Error:  # a runaway quote: the block parser names its row
         pass
-    return separator, head, starts
+    return head, starts
 
 
 @dataclass
@@ -105,6 +105,14 @@ class _Text:
                 ) from error
             yield rest
 
+    def head_lines(self) -> list[str]:
+        lines: list[str] = []
+        for block in self.blocks(_HEAD_BLOCK_BYTES):
+            lines += io.StringIO(self.decoded(block, len(lines) + 1), newline="")
+            if len(lines) >= HEAD_ROWS:
+                break
+        return lines[:HEAD_ROWS]
+
     def decoded(self, block: bytes, first_row: int) -> str:
         try:
             return block.decode()
@@ -125,7 +133,7 @@ def _last_row_end(data: bytes) -> int:
     """Just past the last line break that is outside quotes."""
     mark = b"\n" if b"\n" in data else b"\r"
     last = end = data.rfind(mark, 0, len(data) - (mark == b"\r")) + 1
-    quotes = _count(data, b'"') - data.count(b'"', end)
+    quotes = _count(data, b'"') - data.count(b'"', end) if b'"' in data else 0
     while quotes % 2 and last - end < limits.LINE_BYTES // 10 and end:
         earlier = data.rfind(mark, 0, end - 1) + 1
         quotes -= data.count(b'"', earlier, end)
@@ -137,9 +145,11 @@ def _last_row_end(data: bytes) -> int:
 class _Parser:
     text: _Text
     separator: str
+    spaced: bool  # there are spaces before opening quotes, which Arrow does not take
     width: int
     named_width: int
-    columns: list[int]
+    wanted: Wanted
+    quick: bool  # every block so far held only plain numbers
 
     def batches(self, skipped_lines: int) -> Iterator[Batch]:
         """Parse a few blocks ahead on other threads, while the caller works on the last."""
@@ -160,18 +170,37 @@ class _Parser:
                 yield ahead.popleft().result()
 
     def _parse(self, block: bytes, first_row: int, lines: int) -> Batch:
+        if not block.isascii():
+            self.text.decoded(block, first_row)
+        if self.spaced:
+            mark = self.separator.encode()
+            block = re.sub(re.escape(mark) + b' +"', mark + b'"', block)
         ragged: dict[int, str] = {}
+        table = None
+        if self.quick:
+            try:
+                table = self._arrow(block, self.wanted.numeric, None)
+            except pa.ArrowInvalid:
+                self.quick = False
+        if table is None:
+            table = self._arrow(block, (), ragged)
+        count = table.num_rows + len(ragged)
+        if count < lines:
+            self._check_quotes(block, first_row)
+        columns = {int(name): table[name].combine_chunks() for name in table.column_names}
+        batch = Batch(columns, np.arange(first_row, first_row + count))
+        return self._with_ragged(batch, ragged, block) if ragged else batch
 
+    def _arrow(
+        self, block: bytes, numeric: Collection[int], ragged: dict[int, str] | None
+    ) -> pa.Table:
         def set_aside(row: pyarrow.csv.InvalidRow) -> str:
+            assert ragged is not None
             ragged[row.number - 1] = row.text
             return "skip"
 
-        if not block.isascii():
-            self.text.decoded(block, first_row)
-        if b'"' in block and re.search(rb'[,;|] +"', block[:10_000]):  # Arrow wants no space here
-            block = re.sub(re.escape(self.separator.encode()) + b' +"', self._opening(), block)
-        wanted = [str(index) for index in self.columns]
-        table = pyarrow.csv.read_csv(
+        types = {str(i): pa.float64() if i in numeric else pa.string() for i in self.wanted.columns}
+        return pyarrow.csv.read_csv(
             pa.BufferReader(block),
             pyarrow.csv.ReadOptions(
                 use_threads=False,
@@ -180,25 +209,17 @@ class _Parser:
             ),
             pyarrow.csv.ParseOptions(
                 delimiter=self.separator,
-                newlines_in_values=True,
                 ignore_empty_lines=False,
-                invalid_row_handler=set_aside,
+                invalid_row_handler=None if ragged is None else set_aside,
             ),
             pyarrow.csv.ConvertOptions(
                 check_utf8=False,
-                include_columns=wanted,
-                column_types=dict.fromkeys(wanted, pa.string()),
+                include_columns=list(types),
+                column_types=types,
+                null_values=list(self.wanted.missing_words),
+                decimal_point=self.wanted.decimal,
             ),
         )
-        count = table.num_rows + len(ragged)
-        if count < lines:
-            self._check_quotes(block, first_row)
-        columns = {index: table[str(index)].combine_chunks() for index in self.columns}
-        batch = Batch(columns, np.arange(first_row, first_row + count))
-        return self._with_ragged(batch, ragged, block) if ragged else batch
-
-    def _opening(self) -> bytes:
-        return self.separator.encode() + b'"'
 
     def _check_quotes(self, block: bytes, first_row: int) -> None:
         """A quote left open swallows the rows below it."""
@@ -230,7 +251,7 @@ class _Parser:
                     f"{where}: there are {len(cells)} cells where the table has {self.width}. "
                     "Remove the extra ones, or quote the cell that holds the separator."
                 )
-            if len(cells) <= max(self.columns):
+            if len(cells) <= max(self.wanted.columns):
                 short.append(position)
         if short == [len(batch.rows) - 1] and block[-1:] not in b"\r\n":
             raise InputError(

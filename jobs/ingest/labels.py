@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from airweft.jobs.ingest.header import Header, cell
 from airweft.jobs.ingest.table import Rows
 from airweft.jobs.ingest.vocabulary import (
+    TIME_ROLES,
     key,
     mentions,
     precedence,
@@ -88,10 +89,10 @@ def _merge_stacked(labels: Labels, stacked: Rows, width: int) -> None:
     for row in list(filter(is_units, stacked)):
         labels.keyed["unit"] = row
         stacked.remove(row)
-    if "quantity" in labels.keyed and not filled(main):
-        stacked.append(labels.keyed.pop("quantity"))
-    elif "station" in labels.keyed and not any(map(filled, stacked)):
-        stacked.append(labels.keyed.pop("station"))
+    if all(role_of(name) in TIME_ROLES for name in main if name):  # the names are in rows above
+        for role in ("quantity", "station"):
+            if role in labels.keyed and not any(map(filled, stacked)):
+                stacked.append(labels.keyed.pop(role))
     rows = [row for row in stacked if filled(row)]
     if len(rows) < 2:
         names = rows[0] if rows else main

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from airweft.jobs.ingest.table import Batch, Table, distinct
+from airweft.jobs.ingest.table import Batch, Table, Wanted, distinct
 from airweft.jobs.ingest.vocabulary import key
 
 _MISSING_WORDS = """na nan nat nd nr ns sd sr null none nil nodata novalue missing notavailable
@@ -18,6 +18,8 @@ _MISSING_WORDS = """na nan nat nd nr ns sd sr null none nil nodata novalue missi
     offscan offline fault maintenance maint eqerr pwrfail value div0 num ref nv sindatos bos
     veriyok keinedaten ie x calm calma c cv var vrb variable"""
 _MISSING = {"", *_MISSING_WORDS.split()}
+_CALM = ("calm", "calma")
+_SAMPLE_ROWS = 40
 _QUICK_MISSING = pa.array(["", "NA", "-"])
 _POINTS = "N NNE NE ENE E ESE SE SSE S SSW SW WSW W WNW NW NNW"
 _COMPASS = {point.lower(): index * 22.5 for index, point in enumerate(_POINTS.split())}
@@ -59,6 +61,30 @@ class NumberReader:
     unread: Counter[str] = field(default_factory=Counter)
     _proven: set[str] = field(default_factory=set)
 
+    def wanted(self, first_row: int, columns: list[int], numeric: Collection[int]) -> Wanted:
+        """Ask for numbers at once in the columns that the head shows to be plain."""
+        rows = self.table.head[first_row : first_row + _SAMPLE_ROWS]
+        samples = {at: {row[at] for row in rows if at < len(row)} for at in numeric}
+        texts = set().union(*samples.values())
+        if any("," in text for text in texts):
+            self._learn(pa.array(texts))
+            if self._proven != {","} and not self.decimal:
+                return Wanted(first_row, columns)
+        mark = self._mark()
+        simple = re.compile(_with(r"-?\d+(MARK\d+)?([eE][-+]?\d+)?", mark))
+        odd = {text for text in texts if not simple.fullmatch(text)}
+        missing = {
+            "",
+            "NA",
+            "-",
+            *(t for t in odd if is_missing_word(t) and t.lower() not in _CALM),
+        }
+        plain = {at for at in numeric if samples[at] & odd <= missing}
+        return Wanted(first_row, columns, plain, mark, missing)
+
+    def _mark(self) -> str:
+        return self.decimal or ("," if self._proven == {","} else ".")
+
     def read(
         self, batch: Batch, columns: Mapping[int, Column]
     ) -> dict[int, tuple[NDArray[np.float64], NDArray[np.bool_] | None]]:
@@ -92,7 +118,7 @@ class NumberReader:
     def _parse(
         self, texts: pa.Array, positions: NDArray[np.integer], column: Column, batch: Batch
     ) -> tuple[NDArray[np.float64], NDArray[np.bool_] | None]:
-        mark = self.decimal or ("," if self._proven == {","} else ".")
+        mark = self._mark()
         texts = texts.fill_null("")
         simple = pc.match_substring_regex(texts, _with(r"^-?\d+(MARK\d+)?$", mark))
         if len(self._proven) == 2 and not self.decimal:
@@ -117,7 +143,7 @@ class NumberReader:
     def _one(self, text: str, quantity: str | None) -> tuple[float, bool]:
         if quantity == "wd" and text.lower() in _COMPASS:
             return _COMPASS[text.lower()], False
-        if quantity == "ws" and text.lower() in ("calm", "calma"):
+        if quantity == "ws" and text.lower() in _CALM:
             return 0.0, False
         if text.casefold() in self.missing_words or is_missing_word(text):
             return np.nan, False
@@ -158,6 +184,7 @@ def _cast(column: pa.Array, comma: bool) -> NDArray[np.float64] | None:
             return None
         column = pc.if_else(pc.is_in(column, _QUICK_MISSING), None, column)
     try:
+        column[:_SAMPLE_ROWS].cast(pa.float64(), safe=False)  # Arrow is slow to fail many times
         return column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
     except pa.ArrowInvalid:
         return None

@@ -17,9 +17,9 @@ from airweft.jobs.ingest.layout import Layout, Series
 from airweft.jobs.ingest.numbers import Column, NumberReader
 from airweft.jobs.ingest.rules import Rules
 from airweft.jobs.ingest.spool import Held
-from airweft.jobs.ingest.stamps import Index, Stamps, parse_stamps
+from airweft.jobs.ingest.stamps import Stamps, parse_stamps
 from airweft.jobs.ingest.stations import coordinate
-from airweft.jobs.ingest.table import Batch, Table, as_text, first_positions, labels
+from airweft.jobs.ingest.table import Batch, Index, Table, as_text, first_positions, labels
 from airweft.jobs.ingest.timeline import HOUR, Timeline
 from airweft.jobs.ingest.undated import count_undated
 from airweft.jobs.ingest.vocabulary import role_of, split_unit
@@ -57,7 +57,9 @@ class TableReader:
 
     def read(self) -> None:
         summary = self.collector.summary
-        for batch in self.table.batches(self.layout.header.first_data_row, self.layout.columns()):
+        first_row = self.layout.header.first_data_row
+        wanted = self.numbers.wanted(first_row, self.layout.columns(), self._numeric_columns())
+        for batch in self.table.batches(wanted):
             summary.rows["read"] += len(batch.rows)
             summary.short_rows += batch.short_rows
             limits.check(summary.rows["read"], limits.ROWS, "rows")

@@ -2,7 +2,6 @@
 
 import bz2
 import glob
-import gzip
 import io
 import lzma
 import os
@@ -21,6 +20,7 @@ import pyarrow as pa
 import pyarrow.parquet
 import python_calamine
 import xarray as xr
+from isal import igzip, isal_zlib
 
 from airweft.jobs.errors import InputError
 from airweft.jobs.ingest import limits
@@ -33,15 +33,15 @@ _DATA = re.compile(
     r"(\.(csv|tsv|tab|txt|dat|xls[xmb]?|ods|parquet|pq|nc4?|zip|zarr)(\.(gz|bz2|xz))?|\.gz)$", re.I
 )
 _UNPACKERS: dict[bytes, Callable[..., Any]] = {
-    b"\x1f\x8b": gzip.open,
+    b"\x1f\x8b": igzip.open,
     b"BZh": bz2.open,
     b"\xfd7zXZ": lzma.open,
 }
 _PLAIN_SHEET = re.compile(r"(sheet|hoja|feuil|tabelle|foglio|sayfa|planilha)\s*\d*", re.I)
 _DEEPEST_PACKING = 3
 _UNREADABLE = (
-    OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, NotImplementedError,
-    pa.ArrowException, python_calamine.CalamineError,
+    OSError, EOFError, zlib.error, isal_zlib.error, lzma.LZMAError, zipfile.BadZipFile,
+    NotImplementedError, pa.ArrowException, python_calamine.CalamineError,
 )  # fmt: skip
 
 

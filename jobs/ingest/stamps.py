@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 import pyarrow as pa
@@ -9,15 +10,13 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from airweft.jobs.ingest.dates import DAY, NO_OFFSET, UNREADABLE, parse_clock, parse_date
-from airweft.jobs.ingest.table import as_text, distinct
-
-Index = NDArray[np.integer]
+from airweft.jobs.ingest.table import Index, as_text, distinct, distinct_pairs
 
 _CLOCK_START = r"\d{1,2}(?::\d|h\d*$|\s?[AaPp]\.?[Mm])|\d{1,2}\.\d\d(?:\.\d\d)?$|\d{4,6}Z"
 _DATE_AND_CLOCK = (
     rf"^(?P<date>.{{6,}}?)(?:(?:[\sT_,:]+|\s-\s|\sat\s)(?P<clock>(?:{_CLOCK_START}).*))?$"
 )
-_DATE_AND_HOUR = r"^(?P<date>\d+[-/.]\d+[-/.]\d+)[\sT]+(?P<clock>\d{1,2}|\d{4}|\d{6})$"
+_DATE_AND_HOUR = r"^(?P<date>\d+[-/.]\d+[-/.]\d+|\d{8})[\sT]+(?P<clock>\d{1,2}|\d{4}|\d{6})$"
 
 
 @dataclass
@@ -32,10 +31,10 @@ class Stamps:
         return len(self.clock)
 
     def __getitem__(self, index: Index) -> "Stamps":
-        return Stamps(self.dates[index], self.clock[index], self.offset[index])
+        return Stamps(self.dates.take(index, axis=0), self.clock[index], self.offset[index])
 
     def readable(self) -> NDArray[np.bool_]:
-        return (self.dates != UNREADABLE).any(axis=1) & (self.clock != UNREADABLE)
+        return (reduce(np.maximum, self.dates.T) != UNREADABLE) & (self.clock != UNREADABLE)
 
     def at_hours(self, seconds: Sequence[int]) -> "Stamps":
         """All the dates at the first time of day, then all at the second, and so on."""
@@ -54,7 +53,7 @@ def parse_stamps(columns: Mapping[str, pa.Array]) -> tuple[Stamps, Index]:
     if "clock" in columns:
         values, other = distinct(columns["clock"])
         clocks = np.array([_clock_cell(text) for text in as_text(values)]).reshape(-1, 2)
-        left, right, index = _pairs(index, other, len(values))
+        left, right, index = distinct_pairs(index, other, len(values))
         stamps, (clock, offset) = stamps[left], clocks[right].T
         # A blank hour is unreadable, unless the date has a time of its own.
         clock = np.where(clock == -1, np.where(stamps.clock > 0, stamps.clock, UNREADABLE), clock)
@@ -62,7 +61,7 @@ def parse_stamps(columns: Mapping[str, pa.Array]) -> tuple[Stamps, Index]:
         stamps.offset = np.where(offset == NO_OFFSET, stamps.offset, offset)
     if "minute" in columns:
         values, other = distinct(columns["minute"])
-        left, right, index = _pairs(index, other, len(values))
+        left, right, index = distinct_pairs(index, other, len(values))
         stamps, minutes = stamps[left], _whole_numbers(values)[right]
         readable = (minutes >= 0) & (minutes < 60) & (stamps.clock >= 0)
         stamps.clock = np.where(readable, stamps.clock // 3600 * 3600 + minutes * 60, UNREADABLE)
@@ -79,12 +78,6 @@ def _clock_cell(text: str) -> tuple[int, int]:
     return clock
 
 
-def _pairs(left: Index, right: Index, right_count: int) -> tuple[Index, Index, Index]:
-    pairs, index = distinct(pa.array(left.astype(np.int64) * right_count + right))
-    first, second = np.divmod(pairs.to_numpy(), right_count)
-    return first, second, index
-
-
 def _whole_numbers(values: pa.Array) -> NDArray[np.int64]:
     texts = [text.removesuffix(".0") for text in as_text(values)]
     return np.array([int(x) if x.isdecimal() and len(x) < 9 else -1 for x in texts], np.int64)
@@ -92,8 +85,8 @@ def _whole_numbers(values: pa.Array) -> NDArray[np.int64]:
 
 def _calendar(*columns: pa.Array) -> tuple[Stamps, Index]:
     (years, index), (months, month), (days, day) = map(distinct, columns)
-    year_of, month_of, index = _pairs(index, month, len(months))
-    pair, day_of, index = _pairs(index, day, len(days))
+    year_of, month_of, index = distinct_pairs(index, month, len(months))
+    pair, day_of, index = distinct_pairs(index, day, len(days))
     y, m, d = ([x.removesuffix(".0") for x in as_text(part)] for part in (years, months, days))
     y = [
         f"{'20' if text < '70' else '19'}{text}" if len(text) == 2 else text.zfill(4) for text in y
@@ -113,28 +106,42 @@ def _stamps(values: pa.Array) -> Stamps:
     texts = pc.utf8_trim(values.cast(pa.string()).fill_null(""), " \t\u00a0'")
     if (plain := _iso(texts)) is not None:
         return plain
+    # Most files split every stamp at the same place, which spares the slow pattern.
+    first = pc.extract_regex(texts[:1], _DATE_AND_CLOCK).to_pylist()
+    if first and first[0] and first[0]["clock"] and pc.all(pc.string_is_ascii(texts)).as_py():
+        end, start = len(first[0]["date"]), len(texts[0].as_py()) - len(first[0]["clock"])
+        raw = texts.cast(pa.binary())
+        gap = pc.binary_slice(raw, end, start)
+        if pc.all(pc.equal(gap, gap[0])).as_py():
+            stamps = _joined(pc.binary_slice(raw, 0, end), pc.binary_slice(raw, start, 10**6))
+            if stamps.readable().all():
+                return stamps
     parts = pc.extract_regex(texts, _DATE_AND_CLOCK)
-    date_texts, date_index = distinct(parts.field("date"))
+    stamps = _joined(parts.field("date"), parts.field("clock"))
+    if stamps.readable().all():
+        return stamps
+    hourly = pc.extract_regex(texts, _DATE_AND_HOUR)
+    parts = pc.if_else(hourly.is_valid(), hourly, parts)
+    return _joined(parts.field("date"), parts.field("clock"))
+
+
+def _joined(dates: pa.Array, clocks: pa.Array) -> Stamps:
+    (date_texts, date_index), (clock_texts, index) = distinct(dates), distinct(clocks)
     stamps = _dates(as_text(date_texts))[date_index]
-    if not stamps.readable().all():
-        hourly = pc.extract_regex(texts, _DATE_AND_HOUR)
-        parts = pc.if_else(hourly.is_valid(), hourly, parts)
-        date_texts, date_index = distinct(parts.field("date"))
-        stamps = _dates(as_text(date_texts))[date_index]
-    clock_texts, index = distinct(parts.field("clock"))
-    clocks = np.array([parse_clock(text) for text in as_text(clock_texts)]).reshape(-1, 2)
-    clock, offset = clocks[index].T
-    given = clock != -1
-    stamps.clock[given], stamps.offset[given] = clock[given], offset[given]
+    parsed = np.array([parse_clock(text) for text in as_text(clock_texts)]).reshape(-1, 2)
+    clock, offset = parsed[index].T
+    stamps.offset = np.where(clock == -1, stamps.offset, offset)
+    stamps.clock = np.where(clock == -1, stamps.clock, clock)
     return stamps
 
 
 def _iso(texts: pa.Array) -> Stamps | None:
-    """Arrow parses plain ISO 8601 a hundred times faster than the general route."""
+    """Arrow parses plain ISO 8601 many times faster than the general route."""
     lengths = pc.min_max(pc.binary_length(texts)).as_py()
-    if not len(texts) or lengths["min"] != lengths["max"] or lengths["min"] not in (16, 19):
+    if lengths["min"] != lengths["max"] or lengths["min"] not in (16, 19):
         return None
     try:
+        texts[:30].cast(pa.timestamp("s"))  # Arrow is slow to fail many times
         return _typed(texts.cast(pa.timestamp("s")))
     except pa.ArrowInvalid:
         return None

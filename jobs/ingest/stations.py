@@ -7,9 +7,10 @@ from pathlib import Path
 from airweft.jobs.ingest import limits
 from airweft.jobs.ingest.collector import Collector
 from airweft.jobs.ingest.numbers import is_missing_word
-from airweft.jobs.ingest.table import Rows, Table, as_text
+from airweft.jobs.ingest.table import Rows, Table, Wanted, as_text
 from airweft.jobs.ingest.vocabulary import key, quantity_of, role_of, split_unit, station_key
 
+_TITLE_ROWS = 20
 _LARGEST = {"latitude": 90, "longitude": 180}
 
 
@@ -27,8 +28,10 @@ def coordinate(text: str, axis: str) -> float | None:
 
 def header_row(head: Rows) -> int | None:
     """The row that names both a latitude and a longitude."""
-    rows = (at for at, row in enumerate(head[:-1]) if set(_LARGEST) <= set(map(role_of, row)))
-    return next(rows, None)
+    for at, row in enumerate(head[:-1][:_TITLE_ROWS]):
+        if set(_LARGEST) <= {role_of(text) for text in row if text[:1].isalpha()}:
+            return at
+    return None
 
 
 def is_list(head: Rows) -> bool:
@@ -56,7 +59,7 @@ def read_list(table: Table, required: bool = False) -> StationList:
         raise table.error(None, "a table of stations needs columns named latitude and longitude.")
     names = table.head[row]
     found = StationList(table, names, [[] for _ in names], [], required)
-    for batch in table.batches(row + 1, range(len(names))):
+    for batch in table.batches(Wanted(row + 1, range(len(names)))):
         found.rows += batch.rows.tolist()
         limits.check(len(found.rows), 20 * limits.STATIONS, "rows of stations", table.name)
         for cells, column in zip(found.columns, batch.columns.values(), strict=True):

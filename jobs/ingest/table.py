@@ -1,6 +1,6 @@
 """A table of cells, whatever file it came from."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -10,10 +10,11 @@ from numpy.typing import NDArray
 
 from airweft.jobs.errors import InputError
 
-HEAD_ROWS = 300
+HEAD_ROWS = 150
 BATCH_CELLS = 2_000_000
 
 Rows = list[list[str]]
+Index = NDArray[np.integer]
 
 
 @dataclass
@@ -29,13 +30,24 @@ class Batch:
         return Batch(columns, self.rows[positions])
 
 
+@dataclass(frozen=True)
+class Wanted:
+    """The rows and columns to read. A text file may parse `numeric` ones as it goes."""
+
+    first_row: int  # of the head
+    columns: Sequence[int]
+    numeric: Collection[int] = ()
+    decimal: str = "."
+    missing_words: Collection[str] = ()
+
+
 @dataclass
 class Table:
-    """`head` is the first rows as text. `batches(first_row, columns)` streams from a row of it."""
+    """`head` is the first rows as text; `batches` streams the rows from there on."""
 
     name: str  # for messages
     head: Rows
-    batches: Callable[[int, Sequence[int]], Iterator[Batch]]
+    batches: Callable[[Wanted], Iterator[Batch]]
     hints: list[str] = field(default_factory=list)  # names of the sheet and file, nearest first
     optional: bool = False  # a note or legend that lies among the data may be passed over
 
@@ -43,13 +55,24 @@ class Table:
         return InputError(f"{self.name}{'' if row is None else f', row {row}'}: {problem}")
 
 
-def distinct(column: pa.Array) -> tuple[pa.Array, NDArray[np.integer]]:
+def distinct(column: pa.Array) -> tuple[pa.Array, Index]:
     """A column's distinct values, null among them, and each row's position in those."""
     encoded = pc.dictionary_encode(column, null_encoding="encode")
     return encoded.dictionary, encoded.indices.to_numpy()
 
 
-def first_positions(index: NDArray[np.integer], count: int) -> NDArray[np.intp]:
+def distinct_pairs(left: Index, right: Index, right_count: int) -> tuple[Index, Index, Index]:
+    """The left and right halves of the pairs that occur, and each row's position in those."""
+    codes = left.astype(np.int64) * right_count + right
+    if codes.max(initial=0) <= 8 * len(codes):  # a table of all pairs is quicker than hashing
+        occurs = np.bincount(codes) > 0
+        pairs, index = np.flatnonzero(occurs), (np.cumsum(occurs) - 1)[codes]
+    else:
+        pairs, index = np.unique(codes, return_inverse=True)
+    return pairs // right_count, pairs % right_count, index
+
+
+def first_positions(index: Index, count: int) -> NDArray[np.intp]:
     """Where each of `count` distinct values first appears."""
     firsts = np.zeros(count, np.intp)
     firsts[index[::-1]] = np.arange(len(index))[::-1]
@@ -60,7 +83,7 @@ def as_text(column: pa.Array) -> list[str]:
     return [(cell or "").strip() for cell in column.cast(pa.string()).to_pylist()]
 
 
-def labels(*columns: pa.Array) -> tuple[list[tuple[str, ...]], NDArray[np.integer]]:
+def labels(*columns: pa.Array) -> tuple[list[tuple[str, ...]], Index]:
     """The distinct combinations of some columns as text, and each row's position in those."""
     values, index = distinct(columns[0])
     found: list[tuple[str, ...]] = [(text,) for text in as_text(values)]
@@ -70,6 +93,6 @@ def labels(*columns: pa.Array) -> tuple[list[tuple[str, ...]], NDArray[np.intege
         if len(texts) == 1:
             found = [(*label, texts[0]) for label in found]
             continue
-        pairs, index = distinct(pa.array(index.astype(np.int64) * len(texts) + other))
-        found = [(*found[p // len(texts)], texts[p % len(texts)]) for p in pairs.to_pylist()]
+        left, right, index = distinct_pairs(index, other, len(texts))
+        found = [(*found[i], texts[j]) for i, j in zip(left.tolist(), right.tolist(), strict=True)]
     return found, index

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from airweft.jobs.errors import InputError
 from airweft.jobs.ingest import limits, zones
 from airweft.jobs.ingest.dates import DAY, NO_OFFSET, ORDERS, UNREADABLE
-from airweft.jobs.ingest.stamps import Index, Stamps
-from airweft.jobs.ingest.table import first_positions
+from airweft.jobs.ingest.stamps import Stamps
+from airweft.jobs.ingest.table import Index, first_positions
 from airweft.jobs.network.dataset import spell_step
 
 HOUR = 3600

@@ -14,7 +14,7 @@ import xarray as xr
 
 from airweft.jobs.ingest import limits
 from airweft.jobs.ingest.export import PARQUET_KEY
-from airweft.jobs.ingest.table import BATCH_CELLS, HEAD_ROWS, Batch, Rows, Table, as_text
+from airweft.jobs.ingest.table import BATCH_CELLS, HEAD_ROWS, Batch, Rows, Table, Wanted, as_text
 
 _SHEET_CELLS = 100_000_000
 
@@ -23,7 +23,8 @@ def sheet_table(name: str, sheet: python_calamine.CalamineSheet) -> Table:
     limits.check(sheet.total_height * sheet.total_width, _SHEET_CELLS, "cells", name)
     rows = sheet.to_python(skip_empty_area=False)
 
-    def batches(first_row: int, columns: Sequence[int]) -> Iterator[Batch]:
+    def batches(wanted: Wanted) -> Iterator[Batch]:
+        first_row, columns = wanted.first_row, wanted.columns
         cells = list(zip(*rows[first_row:], strict=True))
         arrays = {index: _mixed_column(cells[index]) for index in columns}
         yield Batch(arrays, np.arange(first_row, len(rows)) + 1)
@@ -74,7 +75,8 @@ def _arrow_table(
     top = next(iter(read(HEAD_ROWS, range(len(header[0])))), None)
     cells = [as_text(_plain(column)) for column in (top.columns if top else [])]
 
-    def batches(first_row: int, columns: Sequence[int]) -> Iterator[Batch]:
+    def batches(wanted: Wanted) -> Iterator[Batch]:
+        first_row, columns = wanted.first_row, wanted.columns
         row, skip = 1, first_row - len(header)
         for batch in read(max(BATCH_CELLS // len(columns), HEAD_ROWS), columns):
             arrays = dict(zip(columns, map(_plain, batch.slice(skip).columns), strict=True))

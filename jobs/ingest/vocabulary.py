@@ -91,6 +91,7 @@ _FILLER = set(_FILLER_WORDS.split())
 _LONGEST_NAME = 5  # words
 
 
+@lru_cache(maxsize=2**16)
 def role_of(label: str) -> str | None:
     """The part that a column plays, judged by its name less any remark in brackets."""
     return _ROLE_OF.get(key(label)) or _ROLE_OF.get(key(split_unit(label)[0].split("(")[0]))

@@ -1,5 +1,6 @@
 """The network dataset: what it must hold, and how it is opened and stored."""
 
+import math
 import os
 from collections.abc import Iterable
 from enum import IntFlag
@@ -80,7 +81,8 @@ def open_network(source: str | os.PathLike[str] | xr.Dataset) -> xr.Dataset:
 def open_store(path: Path) -> xr.Dataset:
     """Open any Zarr group lazily, without checking that it is a network."""
     try:
-        return xr.open_zarr(path, chunks=None, consolidated=False, decode_timedelta=False)
+        indexed = (path / ".zmetadata").is_file()
+        return xr.open_zarr(path, chunks=None, consolidated=indexed, decode_timedelta=False)
     except (OSError, ValueError, KeyError) as error:
         raise InputError(f"{path} is damaged ({error}). {_REMEDY}") from error
 
@@ -101,7 +103,7 @@ def write_parts(
     with staged(path) as draft:
         pending: list[xr.Dataset] = []
         for part in parts:
-            pending.append(_checked(part, "The dataset"))
+            pending.append(part)
             del part
             if sum(held.nbytes for held in pending) > _WRITE_BYTES:
                 _flush(pending, draft)
@@ -126,9 +128,10 @@ def _flush(pending: list[xr.Dataset], draft: Path) -> None:
         dataset.update({name: part[name].variable.drop_encoding() for name in part.data_vars})
     dataset.attrs = {**pending[-1].attrs, FORMAT_KEY: FORMAT_VERSION}
     pending.clear()
+    dataset = _checked(dataset, "The dataset")
     # A chunk is a long stretch of a few stations, which is what a study reads.
-    length = min(dataset.sizes["time"], _CHUNK_VALUES // 16)
-    width = min(dataset.sizes["station"], _CHUNK_VALUES // length)
+    length = _even_share(dataset.sizes["time"], _CHUNK_VALUES // 16)
+    width = _even_share(dataset.sizes["station"], _CHUNK_VALUES // length)
     sizes = {"time": length, "station": width}
     if dataset.chunks:
         dataset = dataset.chunk(sizes)
@@ -136,7 +139,20 @@ def _flush(pending: list[xr.Dataset], draft: Path) -> None:
         name: {"chunks": [sizes.get(str(dim), size) for dim, size in series.sizes.items()]}
         for name, series in dataset.data_vars.items()
     }
-    dataset.to_zarr(draft, mode="a", zarr_format=2, consolidated=False, encoding=encoding)
+    with zarr.config.set({"array.order": "F"}):  # each station's values lie together
+        dataset.to_zarr(
+            draft,
+            mode="a",
+            zarr_format=2,
+            consolidated=False,
+            encoding=encoding,
+            write_empty_chunks=True,  # looking for empty ones costs more than compressing them
+        )
+
+
+def _even_share(total: int, most: int) -> int:
+    """The size of equal chunks, as Zarr pads the last one to the size of the others."""
+    return math.ceil(total / math.ceil(total / most))
 
 
 def _checked(dataset: xr.Dataset, name: str) -> xr.Dataset:
