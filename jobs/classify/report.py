@@ -98,10 +98,15 @@ def _warnings(found: Findings, *, quartiles: bool) -> list[str]:
         warnings.append(f"No model was saved: {found.answer['refit_failure']}.")
     observed = found.confusion[:, found.winner].sum((0, 2))
     tied = (np.diff(found.edges) == 0).any(axis=1)
-    if quartiles and (len(found.classes) < 4 or tied.any()):
+    if quartiles and len(found.classes) < 4:
         warnings.append(
             "So many values are equal that quartiles tie. An empty one is merged into the one "
             f"below, which leaves {_listed(list(found.classes.values()))}."
+        )
+    elif quartiles and tied.any():
+        warnings.append(
+            f"So many values are equal that quartiles tie in {tied.sum()} of {len(tied)} folds, "
+            "and a class is empty in those. --edges gives classes that do not move."
         )
     if empty := [name for at, name in found.classes.items() if not observed[at]]:
         warnings.append(

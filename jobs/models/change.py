@@ -1,4 +1,4 @@
-"""`change-boost`: boosted trees on the change of level, and class probabilities from their errors."""
+"""`change-boost`: boosted trees on the change of level, with probabilities from their errors."""
 
 from __future__ import annotations
 
@@ -20,6 +20,8 @@ RULE = Rule(splits=30, least_rows=40, ridge=np.float32(5), least_weight=np.float
 CLIP = 1.0
 PATIENCE = 15
 QUANTILES = 199
+# With this many validation rows, their errors count as much as a smooth curve of the same spread.
+TRUSTED_ROWS = 1000
 
 
 def compress(level: np.ndarray) -> np.ndarray:
@@ -59,20 +61,26 @@ def fit(batch: Batch, problems: Sequence[Problem]) -> State:
         patience=PATIENCE,
     )
     residuals = device.get(valid_target - sum_leaves(state, batch.valid)[:, 0])
-    levels = (np.arange(QUANTILES) + 0.5) / QUANTILES
     errors = [
-        np.quantile(own[:size], levels)
-        for own, size in zip(residuals, batch.valid.sizes, strict=True)
+        _error_quantiles(own[:size]) for own, size in zip(residuals, batch.valid.sizes, strict=True)
     ]
     return {
         **state,
         "errors": device.put(errors, np.float32),
         "cuts": device.put(
-            stack_ragged([[np.inf] * (batch.classes - 1), *cuts], np.inf, float)[1:]
+            stack_ragged([np.full(batch.classes - 1, np.inf), *cuts], np.inf, float)[1:]
         ),
         "scale": device.put(scales, float),
         "usual": device.put(usual, float),
     }
+
+
+def _error_quantiles(errors: np.ndarray) -> np.ndarray:
+    """Drawn towards a logistic curve, since a few weeks' errors are mostly those weeks' luck."""
+    levels = (np.arange(QUANTILES) + 0.5) / QUANTILES
+    smooth = np.log(levels / (1 - levels)) * np.abs(errors).mean() / np.log(4)
+    trust = len(errors) / (len(errors) + TRUSTED_ROWS)
+    return trust * np.quantile(errors, levels) + (1 - trust) * smooth
 
 
 def _gaps_above(edges: np.ndarray, levels: np.ndarray) -> np.ndarray:
@@ -84,6 +92,8 @@ def _gaps_above(edges: np.ndarray, levels: np.ndarray) -> np.ndarray:
         near = distinct[max(0, above - 1) : above + 1]
         if len(near) == 2 and (levels == near[0]).sum() > 1:
             moved[at] = max(edge, near.mean())
+        elif edge == distinct[-1] and np.mean(levels == edge) >= 0.2:
+            moved[at] = np.inf  # the instrument's ceiling, which nothing will pass
     return moved
 
 

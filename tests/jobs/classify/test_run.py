@@ -276,3 +276,12 @@ def test_bad_input_is_explained_and_writes_nothing(network, tmp_path, options, m
     with pytest.raises(airweft.InputError, match=message):
         quick(network, out=tmp_path / "run", **options)
     assert not list(tmp_path.iterdir())
+
+
+def test_no_model_forecasts_above_an_instruments_ceiling(network):
+    capped = network.assign(
+        NO2=np.minimum(network["NO2"], network["NO2"][:, 0].quantile(0.5).item())
+    )
+    result = quick(capped, models="tree-coarse,change-boost")
+    assert result.results["confusion"].sel(predicted="Q4").sum() == 0
+    assert result.scores["class"].iloc[-1].endswith("+Q4")
