@@ -2,6 +2,7 @@
 
 import logging
 import os
+import signal
 import subprocess
 import tempfile
 from collections import Counter
@@ -89,6 +90,7 @@ def local_client(environments: Sequence[dict[str, str]], threads: int) -> Iterat
             scheduler_kwargs={"dashboard_address": f"{_LOOPBACK}:0"},
             memory_limit=0,  # the study keeps to its own budget
             local_directory=scratch,
+            preload=[__name__],
             silence_logs=logging.CRITICAL,
         ) as cluster,
         Client(cluster, set_as_default=False) as client,
@@ -101,6 +103,11 @@ def local_client(environments: Sequence[dict[str, str]], threads: int) -> Iterat
         cluster.scale(len(environments))
         client.wait_for_workers(len(environments), timeout=10 * _WAIT_SECONDS)
         yield client
+
+
+def dask_setup(worker: object) -> None:
+    """Dask runs this in each local worker. Ctrl-C reaches them all; the driver closes them."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
 
 
 @contextmanager

@@ -78,6 +78,7 @@ def test_local_workers_have_their_own_gpu_and_serve_nothing_beyond_loopback():
     with local_client([{"CUDA_VISIBLE_DEVICES": gpu} for gpu in "01"], 1) as client:
         assert sorted(client.run(os.getenv, "CUDA_VISIBLE_DEVICES").values()) == ["0", "1"]
         assert {address.ip for address in listening() - before} == {"127.0.0.1"}
+        assert set(client.run(signal.getsignal, signal.SIGINT).values()) == {signal.SIG_IGN}
         assert client.scheduler.address.startswith("tls://")
         port = client.scheduler_info()["services"]["dashboard"]
         direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
