@@ -1,4 +1,4 @@
-"""Laying one quantity's pieces on the axes, and settling rows that compete for a cell."""
+"""Laying one quantity's pieces on the axes."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -9,30 +9,12 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from airweft.jobs.errors import InputError
-from airweft.jobs.ingest import standing
 from airweft.jobs.ingest.axes import Axes
-from airweft.jobs.ingest.cleaning import out_of_range
 from airweft.jobs.ingest.collector import Collector, Part, Quantity
+from airweft.jobs.ingest.rivals import Referee, Rows
 from airweft.jobs.network.dataset import Flag
 
-_INVALID = Flag.MASKED_INVALID.value
-
-
-class Rows(NamedTuple):
-    cell: NDArray  # station × length + time
-    value: NDArray
-    state: NDArray
-    instrument: NDArray
-    hours: NDArray
-
-    def where(self, chosen: NDArray[np.bool_]) -> "Rows":
-        return Rows(*(array[chosen] if array.ndim else array for array in self))
-
-    def frame(self) -> pd.DataFrame:
-        columns = np.broadcast_arrays(
-            self.cell, self.value, self.state.astype(np.uint16), *self[3:]
-        )
-        return pd.DataFrame(dict(zip(self._fields, columns, strict=True)))
+_RIVALS_AT_ONCE = 4_000_000
 
 
 class Cells(NamedTuple):
@@ -63,14 +45,7 @@ class Assembler:
             written += len(rows.cell)
         filled = int(np.count_nonzero(seen))
         if written > filled:
-            counts = np.zeros(len(seen), np.uint32)
-            for rows in self._rows(quantity):
-                np.add.at(counts, rows.cell, np.uint32(1))
-            rivals = [rows.where(counts[rows.cell] > 1).frame() for rows in self._rows(quantity)]
-            del counts
-            self._write(
-                cells, self._settled(quantity, pd.concat(rivals, ignore_index=True), filled)
-            )
+            self._settle(quantity, cells, filled)
         if cells.hours is not None:
             cells.hours[np.isnan(cells.values)] = 0
         return cells
@@ -105,7 +80,7 @@ class Assembler:
             )
             rows = Rows(*(array.reshape(-1) if array.ndim else array for array in arrays))
             wanted = ~np.isnan(rows.value)
-            invalid = rows.state & np.uint8(_INVALID) != 0
+            invalid = rows.state & np.uint8(Flag.MASKED_INVALID) != 0
             if (skipped := part.intervals.skipped) is not None:
                 skips = np.broadcast_to(skipped[stamps], values.shape).ravel()
                 if (skips & wanted & ~invalid).any():
@@ -117,7 +92,7 @@ class Assembler:
             wanted = wanted | invalid if invalid.ndim else wanted
             if (repeats := part.intervals.repeats) is not None:
                 later = np.broadcast_to(repeats[stamps] // axes.step, values.shape).ravel()
-                frame = rows.where(later > 0).frame()
+                frame = pd.DataFrame(Rows.joined([rows.where(later > 0)])._asdict())
                 repeated.append(
                     frame.assign(
                         later=later[later > 0], part=id(part), descending=part.intervals.descending
@@ -140,50 +115,36 @@ class Assembler:
         rows = rows[rows.value.notna()]
         return Rows(*(rows[name].to_numpy() for name in Rows._fields))
 
-    def _settled(self, quantity: Quantity, rows: pd.DataFrame, filled: int) -> Rows:
-        """Keep the best-standing rows, merge equal ones, resolve conflicts, average instruments."""
-        name, count = quantity.name, self.collector.summary.count
-        impossible = out_of_range(name, quantity.attrs["units"], rows.value.to_numpy())
-        penalty = rows.state // 256 + impossible * (standing.IMPOSSIBLE // 256)
-        best = penalty == penalty.groupby(rows.cell).transform("min")
-        stored = rows.state & standing.STORED != 0
-        kept = rows.value.where(best).groupby(rows.cell).transform("first")
-        same = (rows.value == kept) | (rows.value.isna() & kept.isna())
-        count(name, "stored values revised", (~best & stored & ~same).sum())
-        count(name, "rows that gave way to better ones", (~best & ~stored & ~same).sum())
-        rows = rows[best]
-        monitor = ["cell", "instrument"]
-        unique = rows.drop_duplicates(
-            [*monitor, "value"], keep="last" if self.conflicts == "last" else "first"
-        )
-        count(name, "identical rows merged", len(rows) - len(unique) + (~best & same).sum())
-        clash = unique.duplicated(monitor, keep=False) & (unique.state & _INVALID == 0)
-        if (clashes := unique.cell[clash].nunique()) > max(3, filled // 10) and not self.conflicts:
-            raise self._disagreement(quantity, unique[clash], clashes)
-        count(name, f"conflicts settled by the {self.conflicts or 'mean'}", clashes)
-        unique = unique.assign(state=unique.state | clash.astype(np.uint16) * Flag.SUSPECT.value)
-        if name == "wd":  # so that 350° and 10° meet at north
-            base = unique.groupby("cell").value.transform("first")
-            unique["value"] = base + (unique.value - base + 180) % 360 - 180
-        by_monitor = unique.groupby(monitor).value.agg(self.conflicts or "mean").groupby("cell")
-        count(name, "means of several instruments", (by_monitor.size() > 1).sum())
-        values = by_monitor.mean()
-        states = np.zeros(len(values), np.uint16)
-        np.bitwise_or.at(
-            states, values.index.get_indexer(unique.cell), unique.state.to_numpy(np.uint16)
-        )
-        hours = rows.groupby("cell").hours.max().to_numpy()
-        means = values.where(values.between(0, 360), values % 360) if name == "wd" else values
-        return Rows(values.index.to_numpy(), means.to_numpy(), states, states, hours)
+    def _settle(self, quantity: Quantity, cells: Cells, filled: int) -> None:
+        """Rewrite the cells that several rows claimed, a range of cells at a time."""
+        counts = np.zeros(cells.values.size, np.uint32)
+        for rows in self._rows(quantity):
+            np.add.at(counts, rows.cell, np.uint32(1))
+        contested = counts > 1
+        share = -(-len(counts) * _RIVALS_AT_ONCE // int(counts.sum(where=contested)))
+        del counts
+        rivals = [rows.where(contested[rows.cell]) for rows in self._rows(quantity)]
+        referee = Referee(quantity.name, quantity.attrs["units"], self.conflicts)
+        for start in range(0, len(contested), share):
+            chosen = (
+                rows.where((rows.cell >= start) & (rows.cell < start + share)) for rows in rivals
+            )
+            joined = Rows.joined(list(chosen))
+            if len(joined.cell):
+                self._write(cells, referee.settle(joined))
+        if referee.clashes > max(3, filled // 10) and not self.conflicts:
+            raise self._disagreement(quantity, referee)
+        for what, count in referee.counts.items():
+            self.collector.summary.count(quantity.name, what, count)
 
-    def _disagreement(self, quantity: Quantity, rows: pd.DataFrame, count: int) -> InputError:
-        station, position = divmod(int(rows.cell.iloc[0]), self.axes.length)
-        values = rows.value[rows.cell == rows.cell.iloc[0]].head(3)
+    def _disagreement(self, quantity: Quantity, referee: Referee) -> InputError:
+        cell, values = referee.example
+        station, position = divmod(cell, self.axes.length)
         place = "" if quantity.site_wide else f" at {self.axes.stations[station]}"
         names = list(dict.fromkeys(p.part.name for p in quantity.pieces if not p.part.stored))
         return InputError(
             f"{', '.join(names[:3])}{', …' * (len(names) > 3)}: rows disagree on {quantity.name} "
-            f"at {count:,} times; for {self.axes.spell(position)}{place} they give "
+            f"at {referee.clashes:,} times; for {self.axes.spell(position)}{place} they give "
             f"{' and '.join(f'{value:g}' for value in values)}. If a column tells them apart, "
             "name it with --station-column or --time-column. Otherwise pass --conflicts mean, "
             "first or last."

@@ -15,7 +15,7 @@ from airweft.jobs.ingest.spool import Held, Spool
 from airweft.jobs.ingest.standing import MEANINGS
 from airweft.jobs.ingest.summary import Summary
 from airweft.jobs.ingest.timeline import HOUR, Intervals, Timeline, spell
-from airweft.jobs.ingest.vocabulary import station_key, variable_name
+from airweft.jobs.ingest.vocabulary import station_key, tidy, variable_name
 from airweft.jobs.network.units import UNKNOWN
 
 ZERO: NDArray = np.zeros((), np.uint8)
@@ -57,6 +57,7 @@ class Quantity:
     site_wide: bool
     unit_source: str = ""  # the file that settled the unit; empty until a value has been seen
     has_hours: bool = False
+    doubtful: bool = False  # dropped if it turns out to be empty
     pieces: list[Piece] = field(default_factory=list)
 
 
@@ -74,6 +75,7 @@ class Collector:
     _instruments: dict[tuple[str, ...], int] = field(default_factory=lambda: {("",): 0})
 
     def station(self, name: str) -> int:
+        name = tidy(name)
         number = self.station_numbers.setdefault(station_key(name), len(self.stations))
         if number == len(self.stations):
             limits.check(number + 1, limits.STATIONS, "stations")
@@ -154,6 +156,9 @@ class Collector:
             self._resolve(part, HOUR)
 
     def close(self) -> None:
+        for name, quantity in list(self.quantities.items()):
+            if quantity.doubtful and not quantity.unit_source and len(self.quantities) > 1:
+                self.summary.note("Columns not read", self.quantities.pop(name).name)
         steps = Counter(part.intervals.step for part in self.parts if part.timeline is None)
         for part in self.parts:
             if part.timeline is not None:

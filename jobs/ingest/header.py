@@ -82,7 +82,9 @@ def _with_clock(
     spelt = [i for i, text in enumerate(rows[0]) if re.fullmatch(r"\d\d?(:\d\d){1,2}( ?..)?", text)]
     for index in clocks or spelt:
         if index not in time.values() and any(cell(row, index) for row in rows):
-            return time | {"clock": index} | ({"minute": minutes[0]} if minutes else {})
+            halves = [i for i, text in enumerate(rows[0]) if key(text) in ("am", "pm")]
+            parts = {"clock": [index], "minute": minutes, "half": halves}
+            return time | {role: columns[0] for role, columns in parts.items() if columns}
     return time
 
 

@@ -80,14 +80,10 @@ def _merge_stacked(labels: Labels, stacked: Rows, width: int) -> None:
         return sum(quantity_of(split_unit(text)[0]) is not None for text in filled(row))
 
     def is_units(row: list[str]) -> bool:
-        # Single letters are left out, as stations may be called C, F and K.
-        units = [
-            text for text in filled(row) if parse_unit(text) and not re.fullmatch("[A-Z]", text)
-        ]
-        return row != main and len(units) * 2 >= len(filled(row)) > 0
+        return row != main and sum(map(_unit_like, filled(row))) * 2 >= len(filled(row)) > 0
 
     for row in list(filter(is_units, stacked)):
-        labels.keyed["unit"] = row
+        labels.keyed["unit"] = [text.strip("()[] -") for text in row]
         stacked.remove(row)
     if all(role_of(name) in TIME_ROLES for name in main if name):  # the names are in rows above
         for role in ("quantity", "station"):
@@ -98,12 +94,21 @@ def _merge_stacked(labels: Labels, stacked: Rows, width: int) -> None:
         names = rows[0] if rows else main
     else:
         names = max(reversed(rows), key=known)
+        if not known(names) and len(set(filled(main))) >= len(filled(rows[-1])):
+            labels.titles += [" ".join(filled(row)) for row in rows if row != main]
+            return  # the main row tells the columns apart, so the others only describe them
         other = next(row for row in rows if row is not names)
         if rows[0] is names and len(filled(names)) < len(filled(other)):  # quantities over stations
             names = _spread([names[i] if i in free else "" for i in range(width)], width)
         stations = [other[index] if index in free else "" for index in range(width)]
         labels.keyed.setdefault("station", _spread(stations, width))
     labels.names = [names[index] if index in free else main[index] for index in range(width)]
+
+
+def _unit_like(text: str) -> bool:
+    # Single capitals are left out, as stations may be called C, F and K.
+    known = parse_unit(text) and not re.fullmatch("[A-Z]", text)
+    return bool(known or re.fullmatch(r"\W+|[(\[].*[)\]]|[a-zµ]{1,3}(/\S+)?", text))
 
 
 def quantity_in(texts: list[str]) -> str | None:

@@ -18,6 +18,7 @@ _MISSING_WORDS = """na nan nat nd nr ns sd sr null none nil nodata novalue missi
     offscan offline fault maintenance maint eqerr pwrfail value div0 num ref nv sindatos bos
     veriyok keinedaten ie x calm calma c cv var vrb variable"""
 _MISSING = {"", *_MISSING_WORDS.split()}
+_WIDE_FORMS = str.maketrans("−–－．，０１２３４５６７８９", "---.,0123456789")
 _CALM = ("calm", "calma")
 _SAMPLE_ROWS = 40
 _QUICK_MISSING = pa.array(["", "NA", "-"])
@@ -30,8 +31,8 @@ _LAST_MARK = r"MARK\d+(?:[eE][-+]?\d+)?$"
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?|[-+]?inf(inity)?", re.I | re.ASCII)
 
 
-def is_missing_word(text: str) -> bool:
-    return key(text) in _MISSING
+def is_missing_word(text: str, also: Collection[str] = ()) -> bool:
+    return key(text) in _MISSING or text.casefold() in also
 
 
 def looks_numeric(text: str) -> bool:
@@ -48,7 +49,7 @@ class Column:
 
     label: str
     quantity: str | None = None
-    lenient: bool = False  # a column that airweft does not know may turn out to hold text
+    lenient: bool = False  # an unknown column that starts empty may turn out to hold text
 
 
 @dataclass
@@ -145,9 +146,11 @@ class NumberReader:
             return _COMPASS[text.lower()], False
         if quantity == "ws" and text.lower() in _CALM:
             return 0.0, False
-        if text.casefold() in self.missing_words or is_missing_word(text):
+        if is_missing_word(text, self.missing_words):
             return np.nan, False
-        bare = re.sub(r"[\s'’]", "", text).replace("−", "-").replace("–", "-")
+        bare = re.sub(r"[\s'’]", "", text).translate(_WIDE_FORMS)
+        if quantity in (None, "rh"):
+            bare = bare.removesuffix("%")
         number = self._with_decimal_point(bare.lstrip("<>≤≥="))
         if not _NUMBER.fullmatch(number) or re.search(r"\d\s+(?!\d{3}(\D|$))\d", text):
             raise ValueError(

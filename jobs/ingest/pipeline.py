@@ -12,9 +12,10 @@ from airweft.jobs.errors import InputError
 from airweft.jobs.ingest import stations
 from airweft.jobs.ingest.axes import find_axes
 from airweft.jobs.ingest.collector import Collector
+from airweft.jobs.ingest.columns import find_layout
 from airweft.jobs.ingest.gridded import read_grid
 from airweft.jobs.ingest.header import find_header
-from airweft.jobs.ingest.layout import COLUMN_FLAGS, find_layout
+from airweft.jobs.ingest.layout import COLUMN_FLAGS
 from airweft.jobs.ingest.options import IngestOptions
 from airweft.jobs.ingest.reader import TableReader
 from airweft.jobs.ingest.rules import Rules
@@ -23,6 +24,7 @@ from airweft.jobs.ingest.spool import Spool
 from airweft.jobs.ingest.summary import Summary
 from airweft.jobs.ingest.table import Rows, Table
 from airweft.jobs.ingest.variables import Builder
+from airweft.jobs.ingest.vocabulary import quantity_of
 from airweft.jobs.ingest.zones import zone_name
 from airweft.jobs.network.dataset import check_destination, is_store, open_network, write_parts
 from airweft.jobs.network.staging import locked
@@ -106,6 +108,10 @@ def _builder(files: Any, out: Path | None, options: IngestOptions, spool: Spool)
     for station_list in station_lists:
         stations.place(station_list, collector)
     collector.close()
+    for entry in (*options.units, *options.missing):
+        name = entry.rpartition("=")[0]
+        if name and (quantity_of(name) or name).casefold() not in collector.quantities:
+            collector.summary.note("Options for a quantity that is not there", entry)
     clean = collector.attrs.get("cleaned", True) and not options.no_clean
     return Builder(
         collector, find_axes(collector, options.timezone), options.conflicts, bool(clean)

@@ -30,7 +30,15 @@ class Publisher:
 
 
 def _padded(*widths: int) -> Callable[..., str]:
-    return lambda *cells: "".join(map(str.zfill, (c.removesuffix(".0") for c in cells), widths))
+    """Join codes, with the leading zeros that a spreadsheet drops."""
+
+    def join(*cells: str) -> str:
+        return "".join(
+            f"{int(float(c)):0{w}}" if re.fullmatch(r"\d+(\.0)?", c) else c
+            for c, w in zip(cells, widths, strict=True)
+        )
+
+    return join
 
 
 def _eea_station(sampling_point: str) -> str:

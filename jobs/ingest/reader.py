@@ -58,7 +58,8 @@ class TableReader:
     def read(self) -> None:
         summary = self.collector.summary
         first_row = self.layout.header.first_data_row
-        wanted = self.numbers.wanted(first_row, self.layout.columns(), self._numeric_columns())
+        columns = sorted({0, *self.layout.columns()})  # the first is where footers say "Total"
+        wanted = self.numbers.wanted(first_row, columns, self._numeric_columns())
         for batch in self.table.batches(wanted):
             summary.rows["read"] += len(batch.rows)
             summary.short_rows += batch.short_rows
@@ -124,6 +125,8 @@ class TableReader:
         return batch.take(np.flatnonzero(dated)), stamps[np.flatnonzero(readable)], renumbered
 
     def _note_zones(self, batch: Batch, timeline: Timeline) -> None:
+        if "/" in (zone := getattr(batch.columns[self.roles["time"][0]].type, "tz", None) or ""):
+            timeline.named_zones.add(zone_name(zone.removeprefix("dateutil/")))
         for column in self.roles.get("zone", []):
             for (text,) in labels(batch.columns[column])[0]:
                 try:
@@ -144,7 +147,7 @@ class TableReader:
             for at in series.companions.get("hours", []):
                 columns[at] = Column(self.names[at])
             for at in series.columns:
-                columns[at] = Column(self.names[at], series.quantity, lenient=not series.known)
+                columns[at] = Column(self.names[at], series.quantity, lenient=series.doubtful)
         return columns
 
     def _stations(self, batch: Batch) -> NDArray:
@@ -159,10 +162,11 @@ class TableReader:
                 raise self.table.error(batch.rows[first], "the station is blank. Fill it in.")
             name = spell(*cells) if spell else re.sub(r"^(\d+)\.0$", r"\1", cells[0])
             numbers.append(self.collector.station(name))
+        lasts = len(index) - 1 - first_positions(index[::-1], len(found))
         for role in ("latitude", "longitude", "name"):
             for column in self.roles.get(role, []):
-                texts = as_text(batch.columns[column].take(firsts))
-                for number, text in zip(numbers, texts, strict=True):
+                texts = as_text(batch.columns[column].take(np.concatenate([firsts, lasts])))
+                for number, text in zip(numbers * 2, texts, strict=True):
                     self._describe(number, role, text)
         return np.array(numbers, np.uint16)[index if len(numbers) > 1 else 0, ...]
 
@@ -193,6 +197,7 @@ class TableReader:
         stations = rows.stations
         if series.station is not None:
             stations = np.array(self._own_station(series, rows.batch), np.uint16)
+        instruments = np.array(self.collector.instrument(("column", str(series.instrument))))
         kinds, kind_index = self._kinds(series, rows.batch)
         groups = np.asarray(self._repeated(kind_index) * len(units) + unit_index)
         for group, at in _grouped(groups):
@@ -208,7 +213,9 @@ class TableReader:
                 self._held("stations", stations, at, rows),
                 values[at],
                 states[at] if states.ndim else states,
-                self._held("instruments", rows.instruments, at, rows),
+                instruments
+                if series.instrument
+                else self._held("instruments", rows.instruments, at, rows),
                 self.collector.spool.put(hours[at]) if hours.ndim else hours,
             )
             unit = units[group % len(units)] or unit or series.unit
@@ -283,7 +290,9 @@ class TableReader:
         elif role_of(series.label) is None and re.search(r"\bmax\b", series.label, re.I):
             attrs["long_name"] = series.label
             self.collector.summary.note("Maxima, not means", series.label)
-        return self.collector.quantity(name, attrs, site_wide=bool(series.group)), unit
+        quantity = self.collector.quantity(name, attrs, site_wide=bool(series.group))
+        quantity.doubtful |= series.doubtful
+        return quantity, unit
 
 
 def _joined(arrays: list[NDArray]) -> NDArray:

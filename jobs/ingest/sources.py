@@ -39,7 +39,7 @@ _UNPACKERS: dict[bytes, Callable[..., Any]] = {
 }
 _PLAIN_SHEET = re.compile(r"(sheet|hoja|feuil|tabelle|foglio|sayfa|planilha)\s*\d*", re.I)
 _DEEPEST_PACKING = 3
-_UNREADABLE = (
+_UNREADABLE: tuple[Any, ...] = (
     OSError, EOFError, zlib.error, isal_zlib.error, lzma.LZMAError, zipfile.BadZipFile,
     NotImplementedError, pa.ArrowException, python_calamine.CalamineError,
 )  # fmt: skip
@@ -88,7 +88,7 @@ class Sources:
                 yield from self.open(item)
         else:
             raise InputError(
-                f"Cannot read a {type(source).__name__}. Give a path, a DataFrame or a Dataset."
+                f"Cannot read {type(source).__name__} objects. Give a path, DataFrame or Dataset."
             )
 
     def _path(self, path: Path, listed: bool) -> Iterator[Table | Grid]:

@@ -10,11 +10,11 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from airweft.jobs.ingest.dates import DAY, NO_OFFSET, UNREADABLE, parse_clock, parse_date
-from airweft.jobs.ingest.table import Index, as_text, distinct, distinct_pairs
+from airweft.jobs.ingest.table import Index, as_text, distinct, distinct_pairs, labels
 
 _CLOCK_START = r"\d{1,2}(?::\d|h\d*$|\s?[AaPp]\.?[Mm])|\d{1,2}\.\d\d(?:\.\d\d)?$|\d{4,6}Z"
 _DATE_AND_CLOCK = (
-    rf"^(?P<date>.{{6,}}?)(?:(?:[\sT_,:]+|\s-\s|\sat\s)(?P<clock>(?:{_CLOCK_START}).*))?$"
+    rf"^(?P<date>.{{5,}}?)(?:(?:[\sT_,:]+|\s-\s|\sat\s)(?P<clock>(?:{_CLOCK_START}).*))?$"
 )
 _DATE_AND_HOUR = r"^(?P<date>\d+[-/.]\d+[-/.]\d+|\d{8})[\sT]+(?P<clock>\d{1,2}|\d{4}|\d{6})$"
 
@@ -44,16 +44,16 @@ class Stamps:
 
 
 def parse_stamps(columns: Mapping[str, pa.Array]) -> tuple[Stamps, Index]:
-    """Read columns by role (date or year, month and day; clock; minute), and index the rows."""
+    """Read a date (or year, month, day), then any clock, half and minute. Also index the rows."""
     if "date" in columns:
         values, index = distinct(columns["date"])
         stamps = _stamps(values)
     else:
         stamps, index = _calendar(columns["year"], columns["month"], columns["day"])
     if "clock" in columns:
-        values, other = distinct(columns["clock"])
-        clocks = np.array([_clock_cell(text) for text in as_text(values)]).reshape(-1, 2)
-        left, right, index = distinct_pairs(index, other, len(values))
+        texts, other = labels(*(columns[role] for role in ("clock", "half") if role in columns))
+        clocks = np.array([_clock_cell(" ".join(cells)) for cells in texts]).reshape(-1, 2)
+        left, right, index = distinct_pairs(index, other, len(texts))
         stamps, (clock, offset) = stamps[left], clocks[right].T
         # A blank hour is unreadable, unless the date has a time of its own.
         clock = np.where(clock == -1, np.where(stamps.clock > 0, stamps.clock, UNREADABLE), clock)

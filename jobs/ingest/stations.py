@@ -17,7 +17,8 @@ _LARGEST = {"latitude": 90, "longitude": 180}
 def coordinate(text: str, axis: str) -> float | None:
     """Decimal degrees, perhaps with a decimal comma or a compass letter; otherwise None."""
     match = re.fullmatch(
-        r"([-+]?\d+\.?\d*)\s*°?\s*([NSEW]?)", text.replace(",", ".").replace("−", "-")
+        r"([-+]?\d+\.?\d*(?:[eE][-+]?\d\d?)?)\s*°?\s*([NSEW]?)",
+        text.replace(",", ".").replace("−", "-"),
     )
     if not match:
         return None

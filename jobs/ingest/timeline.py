@@ -139,6 +139,8 @@ class Timeline:
             remarks.append("stamps that were some seconds off are rounded")
         remarks.append(f"stamps mark the {'end' if ending else 'start'} of each interval")
         intervals = self._placed(snapped, offset, step, step * ending)
+        if step == HOUR and not self.convention.step and (longer := _several_hours(intervals)):
+            intervals = self._placed(snapped, offset, longer, longer * ending)
         intervals.descending = bool(np.sign(np.diff(wall)).sum() < 0)
         intervals.remarks += remarks
         return intervals
@@ -257,6 +259,15 @@ class Timeline:
             repeats if repeats.any() else None, skipped if skipped.any() else None,
             remarks=[f"the clock is {clock}"],
         )  # fmt: skip
+
+
+def _several_hours(hourly: Intervals) -> int | None:
+    """The step of three-hourly data and the like, given enough stamps to rule out chance."""
+    if len(hourly.starts) < 24 or (hourly.starts[:24] - hourly.starts[0] == HOUR).any():
+        return None
+    gaps = np.diff(np.unique(hourly.starts))
+    step = int(np.gcd.reduce(gaps))
+    return step if HOUR < step < DAY and not DAY % step and (gaps == step).mean() > 0.75 else None
 
 
 def _tolerance(step: int) -> int:

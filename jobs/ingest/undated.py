@@ -39,10 +39,9 @@ def count_undated(
         elif sum(map(bool, set(keys.values()) & set(header_keys.values()))) > 1:
             row = batch.rows[positions[np.argmax(index == at)]]
             raise table.error(row, "a second table starts here. Give each a file of its own.")
-        elif not any(looks_numeric(cells[column]) for column in measured) or any(
-            _SUMMARY.fullmatch(word) for text in cells.values() for word in words(text)[:3]
-            if not re.match(r"\d", stamp)
-        ):  # fmt: skip
+        elif not any(looks_numeric(cells[column]) for column in measured) or _sums_up(
+            cells, layout, dateless=not re.match(r"\d", stamp)
+        ):
             counts["notes or footers"] += count
         else:
             position = positions[np.argmax(index == at)]
@@ -55,3 +54,10 @@ def count_undated(
                 f"{problem}. Write it as 2024-01-31 13:00, or name the right --time-column.",
             )
     return counts
+
+
+def _sums_up(cells: dict[int, str], layout: Layout, dateless: bool) -> bool:
+    """Whether a row says it is a total or mean. Beside a bad date, only in a spare column."""
+    spare = cells.keys() - set(layout.columns())
+    texts = (text for column, text in cells.items() if dateless or column in spare)
+    return any(_SUMMARY.fullmatch(word) for text in texts for word in words(text)[:3])

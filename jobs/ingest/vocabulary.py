@@ -12,6 +12,7 @@ def words(text: str) -> list[str]:
     """Split into lower-case words without accents, markup or punctuation."""
     text = unicodedata.normalize("NFKD", re.sub(r"</?su[bp]>", "", text).casefold())
     text = "".join(letter for letter in text if not unicodedata.combining(letter))
+    text = re.sub(r"(pm\W?10?)[._,]0(?!\d)", r"\1", text)  # or PM1.0 would be PM10
     return re.findall(r"[^\W_]+", text.replace("ı", "i"))
 
 
@@ -43,17 +44,26 @@ _ROLES = {
     "instrument": "poc instrument sensorsid samplingpoint",
     "quantity": """parameter pollutant airpollutant quantity variable species component parametro
         idparameter parametre contaminante polluant inquinante poluente schadstoff komponente
-        magnitud parametername pollutantid""",
-    "value": "value concentration conc measurement reading result valor valeur valore wert deger",
-    "unit": "unit units unitofmeasurement unitsofmeasure unidad unidades unite einheit birim",
+        wskaznik magnitud parametername pollutantid""",
+    "value": """value concentration conc measurement reading result valor valeur valore wert
+        messwert deger""",
+    "unit": """unit units unitofmeasurement unitsofmeasure unidad unidades unite einheit birim
+        jednostka""",
     "flag": "validity valid isvalid flag flags qcflag qualityflag qc status validacion validite",
     "latitude": "latitude lat sitelatitude latitud latitudine breite enlem",
     "longitude": "longitude lon lng long sitelongitude longitud longitudine lange boylam",
-    "other": """id index row rowid unnamed0 indexlevel0 altitude elevation week weekday dayofweek
+    "other": """id index row rowid entryid unnamed0 indexlevel0 altitude elevation week weekday
+        dayofweek
         dayofyear doy season""",
 }
 ROLES = {role: names.split() for role, names in _ROLES.items()}
 _ROLE_OF = {name: role for role, names in ROLES.items() for name in names}
+_IDENTITY = "(?:code?|kodu?|codigo|codice|id|no|nr|num|number|nom|nombre|nome|naam|name|adi)?"
+_STATION = "(?:stations?|site|estacion|estacao|stazione|stacji|istasyon|location|monitor|sensor)"
+_ROLE_FORMS = (
+    ("station", f"(?:monitoring|airquality)?{_IDENTITY}(?:de|dela|da)?{_STATION}{_IDENTITY}"),
+    ("unit", "(?:unite|unidad|unidade|unita)d[ei](?:mesure|medida|misura)"),
+)
 TIME_ROLES = ("date", "end", "clock", "year", "month", "day", "minute")
 
 _QUANTITIES = {
@@ -94,16 +104,20 @@ _LONGEST_NAME = 5  # words
 @lru_cache(maxsize=2**16)
 def role_of(label: str) -> str | None:
     """The part that a column plays, judged by its name less any remark in brackets."""
-    return _ROLE_OF.get(key(label)) or _ROLE_OF.get(key(split_unit(label)[0].split("(")[0]))
+    name = key(split_unit(label)[0].split("(")[0])
+    found = _ROLE_OF.get(key(label)) or _ROLE_OF.get(name)
+    return found or next((role for role, form in _ROLE_FORMS if re.fullmatch(form, name)), None)
 
 
 def precedence(label: str, role: str) -> int:
     names = ROLES.get(role, [])
-    return names.index(key(label)) if key(label) in names else len(names)
+    # A name that only has the right form, such as Stationscode, still beats City.
+    return names.index(key(label)) if key(label) in names else len(names) // 2
 
 
 def split_unit(label: str) -> tuple[str, str | None]:
     """`NO2 (ppb)` gives `NO2` and `ppb`. A unit that airweft does not know is left as written."""
+    label = label.replace("（", "(").replace("）", ")")
     if bracket := re.search(r"[(\[]\s*([^()\[\]]*?)\s*[)\]]\s*$", label):
         name, inside = label[: bracket.start()].strip(), bracket[1]
         if name and (parse_unit(inside) or "/" in inside):
@@ -156,12 +170,19 @@ def quantity_of(label: str) -> str | None:
 
 def variable_name(label: str) -> str:
     """A label made fit to name an array in a Zarr store or NetCDF file."""
-    name = re.sub(r'[/\\:*?"<>|\x00-\x1f]+', "_", label)
+    name = re.sub(r'[/\\:*?"<>|\x00-\x1f]+', "_", tidy(label))
     return re.sub(r"^\W+", "", name)[:100].strip(" .") or "unnamed"
+
+
+def tidy(name: str) -> str:
+    """A name with composed accents, single spaces and no control characters."""
+    return " ".join(
+        re.sub(r"[\x00-\x1f\x7f\u200b\ufeff]", " ", unicodedata.normalize("NFC", name)).split()
+    )
 
 
 def station_key(name: str) -> str:
     """Stations are the same whatever their letter case, spacing and leading zeros."""
-    name = " ".join(unicodedata.normalize("NFC", name).casefold().split())
+    name = tidy(unicodedata.normalize("NFKC", name)).casefold().rstrip(".")
     number = re.fullmatch(r"0*(\d+)(\.0)?", name)
     return number[1] if number else name

@@ -58,7 +58,8 @@ def time_step(dataset: xr.Dataset) -> pd.Timedelta:
 
 
 def spell_step(seconds: int) -> str:
-    return {86_400: "daily", 3600: "hourly"}.get(seconds, f"{seconds // 60}-minute")
+    other = f"{seconds // 60}-minute" if seconds % 3600 else f"{seconds // 3600}-hourly"
+    return {86_400: "daily", 3600: "hourly"}.get(seconds, other)
 
 
 def is_store(path: Path) -> bool:

@@ -85,6 +85,30 @@ SAME_NETWORK = {
         31.1.2024|0:00|B|3|
         31.1.2024|1:00|B|4|8
     """,
+    "a row of units, spreadsheet day numbers and a total": """
+        row,time,station,NO2,PM2.5,remark
+        -,-,-,[µg/m³],-,
+        1,45322,A,1,5,
+        2,45322.0416667,A,２,6.5,
+        3,45322,B,3,,
+        4,45322.0416667,B\u00a0,4,8,
+        Total,,,10,19.5,
+    """,
+    "a row of the header for each fact": """
+        Nr,1,2,3,4
+        Kod stacji,A,B,A,B
+        Wskaźnik,NO2,NO2,PM2.5,PM2.5
+        Kod stanowiska,A-NO2-1g,B-NO2-1g,A-PM2.5-1g,B-PM2.5-1g
+        2024-01-31 00:00,1,3,5,
+        2024-01-31 01:00,2,4,6.5,8
+    """,
+    "AM and PM in a column of their own": """
+        Stationscode,Date,Time,AM/PM,NO2,PM2.5
+        A,2024-01-31,12:00,AM,1,5
+        A,2024-01-31,1:00,AM,2,6.5
+        B,2024-01-31,12:00,AM,3,
+        B,2024-01-31,1:00,AM,4,8
+    """,
     "spaces and quotes": """
         "time", "station", "NO2", "PM2.5"
         "2024-01-31 00:00", "A", 1, 5
@@ -205,6 +229,26 @@ def test_a_column_per_hour_with_flags(read, first):
     assert times(network)[::23] == ["2024-01-31 00:00", "2024-01-31 23:00"]
     assert values(network, "O3") == [None if hour == 5 else hour for hour in range(24)]
     assert values(network, "O3_raw")[5] == 5
+
+
+def test_a_second_header_row_need_not_name_stations(read):
+    network = read("date,A,B\n,roadside,roadside\n2024-01-31,1,2\n", "NO2.csv")
+    assert network.NO2.to_pandas().iloc[0].to_dict() == {"A": 1, "B": 2}
+
+
+def test_look_alike_names(read):
+    network = read(
+        "date,PM1.0,PM10.0,PM2.5_CF1,Temperature_F,CO2,O3,O3\n2024-01-31,1,2,3,4,5,6,8\n"
+    )
+    assert {name: network[name].item() for name in network} == {
+        "PM1": 1, "PM10": 2, "PM2.5_CF1": 3, "Temperature_F": 4, "CO2": 5, "O3": 7,
+    }  # fmt: skip
+
+
+def test_a_frames_zone_is_kept():
+    stamps = pd.date_range("2024-03-31", periods=4, freq="h", tz="Europe/Madrid")
+    network = airweft.ingest(pd.Series([1, 2, 3, 4], stamps, name="no2"), station="A")
+    assert (times(network)[0], network.attrs["timezone"]) == ("2024-03-30 23:00", "Europe/Madrid")
 
 
 def test_row_numbers_are_not_nitric_oxide(read):

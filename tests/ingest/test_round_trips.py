@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import airweft
-from airweft.jobs.ingest import delimited, spool
+from airweft.jobs.ingest import assemble, delimited, spool
 
 STATIONS = ["Dongsi", "Körfez", "Plaza, Norte", 'St. "Mary"', "0042", "万柳", "NA"]
 FORMATS = [
@@ -88,6 +88,7 @@ def test_round_trip(
         (folder / f"{name}.csv").write_text(title + text, encoding="utf-8")
     with (
         mock.patch.object(delimited, "BLOCK_BYTES", 2**11 if small_memory else 2**20),
+        mock.patch.object(assemble, "_RIVALS_AT_ONCE", 3 if small_memory else 2**20),
         mock.patch.object(spool, "MEMORY_BYTES", 0 if small_memory else 2**20),
     ):
         result = airweft.ingest(folder)

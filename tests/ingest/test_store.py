@@ -80,7 +80,7 @@ def test_append_keeps_all_of_a_network_made_elsewhere(tmp_path, write):
 
 def test_joining_zoned_data_asks_for_the_stores_zone(store, write):
     zoned = write("time,station,NO2 (ug/m3)\n2024-01-30 23:00Z,C,5\n")
-    with pytest.raises(InputError, match="net.zarr does not say which time zone"):
+    with pytest.raises(InputError, match="zarr does not say which time zone"):
         airweft.ingest(zoned, store, append=True)
     network = airweft.ingest(zoned, store, append=True, timezone="Europe/Madrid")
     assert network.NO2[0].values.tolist() == [1, 5]

@@ -103,6 +103,11 @@ def test_days_stay_local_dates(read):
     assert times(network) == ["2024-03-31 00:00", "2024-04-01 00:00"]
 
 
+def test_three_hourly_means(read):
+    stamps = (f"2024-01-{day} {hour:02}:00" for day in (28, 29, 30) for hour in range(3, 25, 3))
+    assert times(read(table(*stamps)))[:2] == ["2024-01-28 00:00", "2024-01-28 03:00"]
+
+
 def test_gaps_become_missing_steps(read):
     network = read(table("2024-01-31 00:15", "2024-01-31 00:30", "2024-01-31 01:00"))
     assert values(network, "NO2") == [1, 2, None, 3]
