@@ -44,6 +44,7 @@ class OnDevice:
     def __init__(self, options: RunOptions) -> None:
         self._name, self._memory = options.device, options.memory
         self._one_batch = threading.Lock()
+        self._shares: dict[int, devices.Device] = {}
 
     @cached_property
     def whole_device(self) -> devices.Device:
@@ -59,8 +60,10 @@ class OnDevice:
         """The part of this machine that one of `sharing` batches may use."""
         if self.on_gpu():
             return self.whole_device
-        threads = max(1, self.cores() // sharing)
-        return devices.resolve("cpu", memory=self.whole_device.memory // sharing, threads=threads)
+        if sharing not in self._shares:  # kept, because a device reuses its large work arrays
+            memory, threads = self.whole_device.memory // sharing, max(1, self.cores() // sharing)
+            self._shares = {sharing: devices.resolve("cpu", memory=memory, threads=threads)}
+        return self._shares[sharing]
 
     @contextmanager
     def turn(self, sharing: int) -> Iterator[devices.Device]:

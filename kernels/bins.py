@@ -13,6 +13,7 @@ from airweft.kernels.team import kernel, lane, lanes
 
 # Columns are padded to whole groups of this many, one CPU vector of int32.
 GROUP = 16
+CHUNK = 64
 
 
 class Bins(NamedTuple):
@@ -49,20 +50,18 @@ def _cut_columns(task: int, ordered: Array, bins: int, edges: Array) -> None:
             edges[column, cut] = edge if edge < values[start] else last
 
 
-@kernel(team=256)
+@kernel(team=CHUNK)
 def _encode(task: int, x: Array, edges: Array, codes: Array) -> None:
-    groups = codes.shape[2] // GROUP
-    problem, first = task // groups, task % groups * GROUP
-    width = min(GROUP, x.shape[2] - first)
-    cuts = edges[problem, first : first + width]
-    for row in range(lane(), x.shape[1], lanes()):
-        values, result = x[problem, row, first:], codes[problem, row, first:]
-        step = edges.shape[2] // 2
-        while step:  # the group's searches advance together, so that their loads overlap
-            for column in range(width):
-                below = cuts[column, np.uint64(result[column] + step - 1)] < values[column]
-                result[column] += step * below
-            step //= 2
+    chunks = (x.shape[1] + CHUNK - 1) // CHUNK
+    problem, first = task // chunks, task % chunks * CHUNK
+    rows, result = x[problem, first : first + CHUNK], codes[problem, first:]
+    for column in range(x.shape[2]):
+        cuts = edges[problem, column]
+        for row in range(lane(), len(rows), lanes()):
+            value, code = rows[row, column], np.int32(0)
+            for cut in range(len(cuts)):  # a few vector comparisons, faster than a binary search
+                code = np.int32(code + np.int32(cuts[cut] < value))
+            result[row, column] = code
 
 
 def bin_rows(rows: Rows, bins: list[int]) -> Bins:
@@ -75,11 +74,12 @@ def bin_rows(rows: Rows, bins: list[int]) -> Bins:
     problems, size, width = rows.x.shape
     groups = -(-width // GROUP)
     capacity = max(8, 1 << (max(bins) - 1).bit_length())
-    edges = xp.full((problems, groups * GROUP, capacity), np.inf, np.float32)
+    edges = device.empty((problems, groups * GROUP, capacity), np.float32)
+    edges[...] = np.inf
     for problem in range(problems):
         ordered = rows.of(problem).T.copy()
         ordered.sort(axis=1)
         _cut_columns(device, 1, ordered, int(bins[problem]), edges[problem])
     codes = xp.zeros((problems, size, groups * GROUP), np.uint8)
-    _encode(device, problems * groups, rows.x, edges, codes)
+    _encode(device, problems * -(-size // CHUNK), rows.x, edges, codes)
     return Bins(codes, edges)

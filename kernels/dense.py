@@ -17,7 +17,7 @@ def pad_rows(device: Device, array: Array, fill: float = 0) -> Array:
     rows = array.shape[1]
     step = max(128, 2 ** (rows.bit_length() - 2))
     shape = (len(array), -(-max(rows, 1) // step) * step, *array.shape[2:])
-    padded = device.xp.empty(shape, array.dtype)
+    padded = device.empty(shape, array.dtype)
     padded[:, :rows] = array
     padded[:, rows:] = fill
     return padded

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import importlib.util
+import math
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
@@ -43,6 +45,7 @@ class Device:
     threads: int = 1
     fallback: str = ""
     xp: Any = field(default=np, repr=False, compare=False)
+    _spare: list[Array] = field(default_factory=list, repr=False, compare=False)
 
     @property
     def is_gpu(self) -> bool:
@@ -50,7 +53,35 @@ class Device:
 
     def put(self, array: Any, dtype: Any = None) -> Array:
         """A C-ordered array on this device."""
+        if self.xp is np:  # Numba would compile a kernel again for a read-only array
+            return np.require(array, dtype, ["C", "W"])
         return self.xp.asarray(array, dtype=dtype, order="C")
+
+    def empty(self, shape: tuple[int, ...], dtype: Any) -> Array:
+        """An array that starts on a cache line; NumPy's own would split every vector load."""
+        if self.xp is not np:
+            return self.xp.empty(shape, dtype)
+        size = math.prod(map(int, shape)) * np.dtype(dtype).itemsize
+        raw = np.empty(size + 64, np.uint8)
+        return raw[-raw.ctypes.data % 64 :][:size].view(dtype).reshape(shape)
+
+    @contextmanager
+    def borrow(self, shape: tuple[int, ...]) -> Iterator[Array]:
+        """A large float32 work array. The CPU keeps it for the next fold while the device lives.
+
+        A fresh gigabyte costs up to two seconds of page faults on a virtual machine.
+        """
+        if self.is_gpu:
+            yield self.empty(shape, np.float32)
+            return
+        size, spare = math.prod(map(int, shape)), np.empty(0, np.float32)
+        with suppress(IndexError):
+            spare = self._spare.pop()
+        if len(spare) < size:
+            del spare
+            spare = self.empty((size + size // 8,), np.float32)  # untouched pages cost nothing
+        yield spare[:size].reshape(shape)
+        self._spare.append(spare)
 
     def get(self, array: Array) -> np.ndarray:
         """The array on the host."""
@@ -146,7 +177,7 @@ def own_process() -> None:
     """Keep JAX's compiled programs on disk. Only for processes that airweft itself starts."""
     import jax
 
-    if not jax.config.jax_compilation_cache_dir:
+    if not jax.config.values["jax_compilation_cache_dir"]:
         home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
         jax.config.update("jax_compilation_cache_dir", str(home / "airweft" / "jax"))
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)

@@ -12,6 +12,17 @@ LOW_32 = 0xFFFFFFFF
 
 
 @portable
+def larger(a: Any, b: Any) -> Any:
+    """One vector instruction, where a float `max` is several or none because of NaN."""
+    return a if a > b else b
+
+
+@portable
+def smaller(a: Any, b: Any) -> Any:
+    return a if a < b else b
+
+
+@portable
 def ordered_bits(bits: Any) -> Any:
     """Maps a float32's bits to an int32 of the same order, and back."""
     return np.int32(bits ^ ((bits >> 31) & 0x7FFFFFFF))

@@ -55,7 +55,8 @@ def add_to(array: Array, index: Any, amount: Any) -> Any:
 
 
 def _run_task(arguments: tuple[Any, ...]) -> None:
-    body(np.int64(cuda.blockIdx.x), *arguments)
+    task: Any = np.int64(cuda.blockIdx.x)
+    body(task, *arguments)
 
 
 class CudaKernel:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,10 +14,20 @@ from airweft.jobs.models.recipes import RECIPE_OF, RECIPES
 from airweft.kernels.batch import Batch, Rows, State, standardise
 from airweft.kernels.device import Array, Device
 
-__all__ = ["Failure", "FitError", "batch_size", "evaluate", "fit", "predict"]
+__all__ = [
+    "Failure",
+    "FitError",
+    "batch_size",
+    "evaluate",
+    "fit",
+    "fit_arrays",
+    "predict",
+    "predict_arrays",
+]
 
 SCALER = "scaler/"
 STOP_EARLY = (*FAMILIES["net"], CHANGE_BOOST)
+NO_VALIDATION = "there are no validation rows to stop on"
 NOT_FINITE = "the fit did not converge to finite scores"
 
 
@@ -32,14 +42,12 @@ class FitError(ValueError):
     """A model cannot be fitted to these rows."""
 
 
-def _obstacle(problem: Problem, name: str) -> str:
+def _obstacle(problem: Problem) -> str:
     if len(problem.columns) == 0:
         return "no input varies in the training rows"
     labels = problem.labels[problem.train]
     if len(labels) == 0 or labels.min() == labels.max():
         return "the training rows hold only one class"
-    if name in STOP_EARLY and len(problem.valid) == 0:
-        return "there are no validation rows to stop on"
     return ""
 
 
@@ -75,9 +83,10 @@ def evaluate(
     results: list[dict[str, np.ndarray | Failure]] = []
     alike: dict[tuple[str, ...], list[int]] = {}
     for at, problem in enumerate(problems):
-        reasons = {stops: _obstacle(problem, STOP_EARLY[0] if stops else "") for stops in (0, 1)}
-        results.append({name: Failure(reasons[name in STOP_EARLY]) for name in names})
-        if possible := tuple(name for name in names if not reasons[name in STOP_EARLY]):
+        obstacle = _obstacle(problem)
+        results.append(dict.fromkeys(names, Failure(obstacle or NO_VALIDATION)))
+        possible = tuple(name for name in names if len(problem.valid) or name not in STOP_EARLY)
+        if possible and not obstacle:
             alike.setdefault(possible, []).append(at)
 
     for possible, members in alike.items():
@@ -102,6 +111,37 @@ def evaluate(
     return results
 
 
+def fit_arrays(
+    fit_batch: Callable[[Batch], State],
+    table: np.ndarray,
+    problem: Problem,
+    n_classes: int,
+    device: Device,
+) -> dict[str, np.ndarray]:
+    """What a kernel fits to one problem, with its preprocessing, as plain host arrays."""
+    if reason := _obstacle(problem):
+        raise FitError(reason)
+    batch, scaler = make_batch(device.put(table, np.float32), [problem], n_classes, device)
+    state = {**fit_batch(batch), **{SCALER + key: array for key, array in scaler.items()}}
+    arrays = {key: device.get(array)[0] for key, array in state.items()}
+    if any(np.isnan(array).any() for array in arrays.values()):
+        raise FitError(NOT_FINITE)
+    return arrays
+
+
+def predict_arrays(
+    predict_rows: Callable[[State, Rows], Array],
+    arrays: dict[str, np.ndarray],
+    table: np.ndarray,
+    device: Device,
+) -> np.ndarray:
+    """A kernel's class scores (rows, K) for a table, from what `fit_arrays` returned."""
+    state = {key: device.put(own[None]) for key, own in arrays.items()}
+    scaler = {key.removeprefix(SCALER): state.pop(key) for key in arrays if key.startswith(SCALER)}
+    rows = standardise(device, device.put(table, np.float32), [np.arange(len(table))], scaler)
+    return device.get(predict_rows(state, rows))[0, : len(table)]
+
+
 def fit(
     table: np.ndarray,
     problem: Problem,
@@ -111,20 +151,16 @@ def fit(
     *,
     solver: str = "adam",
 ) -> dict[str, np.ndarray]:
-    """One model with its preprocessing, as plain host arrays."""
-    if reason := _obstacle(problem, name):
-        raise FitError(f"{name} cannot be fitted: {reason}")
-    batch, scaler = make_batch(device.put(table, np.float32), [problem], n_classes, device)
-    if name == CHANGE_BOOST:
-        state = change.fit(batch, [problem])
-    else:
-        recipe = RECIPE_OF[name]
-        state = recipe.fit(batch, [recipe.presets[name]], solver)[0]
-    state = {**state, **{SCALER + key: array for key, array in scaler.items()}}
-    arrays = {key: device.get(array)[0] for key, array in state.items()}
-    if any(np.isnan(array).any() for array in arrays.values()):
-        raise FitError(f"{name} cannot be fitted: {NOT_FINITE}")
-    return arrays
+    """The named model, ready to be saved. Raises `FitError` with the reason if it has none."""
+
+    def fit_batch(batch: Batch) -> State:
+        if name in STOP_EARLY and len(problem.valid) == 0:
+            raise FitError(NO_VALIDATION)
+        if name == CHANGE_BOOST:
+            return change.fit(batch, [problem])
+        return RECIPE_OF[name].fit(batch, [RECIPE_OF[name].presets[name]], solver)[0]
+
+    return fit_arrays(fit_batch, table, problem, n_classes, device)
 
 
 def predict(
@@ -136,13 +172,12 @@ def predict(
     now: np.ndarray | None = None,
 ) -> np.ndarray:
     """Class scores (rows, K) from what `fit` returned. `change-boost` needs each row's level."""
-    model: State = {key: device.put(np.array(array)[None]) for key, array in state.items()}
-    scaler = {key.removeprefix(SCALER): model.pop(key) for key in state if key.startswith(SCALER)}
-    rows = standardise(device, device.put(table, np.float32), [np.arange(len(table))], scaler)
-    if name != CHANGE_BOOST:
-        scores = RECIPE_OF[name].predict([model], rows)[0]
-    elif now is None:
-        raise ValueError("change-boost needs each row's level: pass `now`")
-    else:
-        scores = change.predict(model, rows, [now])
-    return device.get(scores)[0, : len(table)]
+
+    def predict_rows(state: State, rows: Rows) -> Array:
+        if name != CHANGE_BOOST:
+            return RECIPE_OF[name].predict([state], rows)[0]
+        if now is None:
+            raise ValueError("change-boost needs each row's level: pass `now`")
+        return change.predict(state, rows, [now])
+
+    return predict_arrays(predict_rows, state, table, device)

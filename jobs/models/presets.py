@@ -17,5 +17,5 @@ CHANGE_BOOST = "change-boost"
 
 
 def gives_probabilities(name: str) -> bool:
-    """Whether a model's class scores are probabilities. An SVM's are negated hinge losses."""
+    """Whether a model's class scores are probabilities. An SVM's count the pairs won."""
     return name not in FAMILIES["svm"]

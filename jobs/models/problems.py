@@ -46,7 +46,7 @@ class Problem:
 def make_batch(
     table: Array, problems: Sequence[Problem], n_classes: int, device: Device
 ) -> tuple[Batch, State]:
-    """The problems' rows on the device, filled and scaled by their training rows; and the scaler."""
+    """The problems' rows on the device, filled and scaled by their training rows; the scaler."""
     train, valid = [p.train_by_class for p in problems], [p.valid for p in problems]
 
     def stacked(parts: list[np.ndarray]) -> Array:

@@ -15,9 +15,9 @@ GPU_TEAMS = 1024
 
 
 class Vote(NamedTuple):
-    """The `count` nearest rows by `metric` vote, equally or, if `weighted`, by 1/d²."""
+    """The `k` nearest rows by `metric` vote, equally or, if `weighted`, by 1/d²."""
 
-    count: int
+    k: int
     metric: int = EUCLIDEAN
     weighted: bool = False
 
@@ -51,7 +51,10 @@ def search(device: Device, x: Array, queries: Array, wanted: np.ndarray) -> tupl
     def search_tile(start: int) -> None:
         tile = slice(start, start + step)
         teams = min(GPU_TEAMS, -(-len(queries[tile]) // 8)) if device.is_gpu else 1
-        scratch = xp.empty((teams, 2, len(x)), np.float32), xp.empty((teams, len(x) + 1), np.int64)
+        scratch = (
+            device.empty((teams, 2, len(x) + -len(x) % 16), np.float32),
+            xp.empty((teams, len(x) + 1), np.int64),
+        )
         inputs = (queries[tile], x, queries[tile] @ x.T, norms, counts)
         find_nearest(serial, teams, *inputs, *scratch, nearest[tile], squares[tile])
 
@@ -73,12 +76,12 @@ def predict(states: Sequence[State], rows: Rows) -> list[Array]:
     x, y, counts = states[0]["x"], states[0]["y"], device.get(states[0]["counts"])
     wanted = np.zeros(3, np.int64)
     for vote in votes:
-        wanted[vote.metric] = max(wanted[vote.metric], vote.count)
+        wanted[vote.metric] = max(wanted[vote.metric], vote.k)
     results = xp.zeros((len(votes), *rows.x.shape[:2], counts.shape[1]), np.float32)
     for problem, size in enumerate(counts.sum(axis=1)):
         nearest, squares = search(device, x[problem, :size], rows.of(problem), wanted)
         for result, vote in zip(results, votes, strict=True):
-            count = min(vote.count, size)
+            count = min(vote.k, size)
             if vote.weighted:  # rows at distance zero outvote all others
                 weights = 1 / xp.maximum(squares[:, :count], np.float32(1e-20))
             else:

@@ -17,6 +17,7 @@ from airweft.kernels.scalar import (
     pack,
     packed_index,
     packed_value,
+    smaller,
 )
 from airweft.kernels.team import add_to, barrier, kernel, lane, lanes, portable, team_max
 
@@ -56,7 +57,7 @@ def smallest(distances: Array, minima: Array, keys: Array, tally: Array, out: Ar
     for start in range(0, size, groups):
         part = distances[start : start + groups]
         for group in range(lane(), len(part), lanes()):
-            minima[group] = min(minima[group], part[group])
+            minima[group] = smaller(minima[group], part[group])
     barrier()
     key = pack(-INFINITY, 0)
     for group in range(lane(), groups, lanes()):

@@ -99,16 +99,16 @@ def margins(states: Sequence[State], rows: Rows) -> Array:
     device, xp = rows.device, rows.device.xp
     bounds = device.get(states[0]["bounds"])
     classes = bounds.shape[1] - 1
-    degrees, gains = ([device.get(state[name]) for state in states] for name in ("degree", "gain"))
+    degrees, gains, coefficients = (
+        xp.stack([state[name] for state in states], axis=1)
+        for name in ("degree", "gain", "coefficients")
+    )
     sums = xp.zeros((len(states), *rows.x.shape[:2], classes, classes), np.float32)
     for problem, label in np.ndindex(len(rows), classes):
         own = slice(*bounds[problem, label : label + 2])
-        machines = [
-            (degree[problem], gain[problem], state["coefficients"][problem, own])
-            for state, degree, gain in zip(states, degrees, gains, strict=True)
-        ]
-        parts = kernel_sums(device, rows.of(problem), states[0]["x"][problem, own], machines)
-        result, parts = sums[:, problem, : rows.sizes[problem], label], xp.stack(parts)
+        machines = (degrees[problem], gains[problem], coefficients[problem, :, own])
+        parts = kernel_sums(device, rows.of(problem), states[0]["x"][problem, own], *machines)
+        result, parts = sums[:, problem, : rows.sizes[problem], label], parts.swapaxes(1, 2)
         result[..., :label], result[..., label + 1 :] = parts[..., :label], parts[..., label:]
     bias = xp.stack([state["bias"] for state in states])[:, :, None]
     upper = (sums + sums.swapaxes(3, 4) + bias) * xp.triu(xp.ones((classes, classes), bool), 1)
@@ -116,10 +116,13 @@ def margins(states: Sequence[State], rows: Rows) -> Array:
 
 
 def predict(states: Sequence[State], rows: Rows) -> list[Array]:
-    """Class scores (B, M, K): minus the mean hinge loss, max(0, 1 − margin)/2, of its pairs."""
+    """Class scores (B, M, K): the pairs that a class wins, and a fraction that settles ties.
+
+    The fraction, within ±⅓, grows with the sum of the class's margins.
+    """
     xp = rows.device.xp
-    present = xp.diff(states[0]["bounds"], axis=1) > 0
-    rivals = present[:, None, :] & ~xp.eye(present.shape[1], dtype=bool)
-    shares = (rivals / (2 * rivals.sum(axis=2, keepdims=True))).astype(np.float32)[:, None]
-    loss = (xp.maximum(1 - margins(states, rows), 0) * shares).sum(axis=4)
-    return list(xp.where(present[:, None], -loss, np.float32(-np.inf)))
+    present = (xp.diff(states[0]["bounds"], axis=1) > 0)[:, None]
+    between = margins(states, rows)
+    total = between.sum(axis=4)
+    scores = (between > 0).sum(axis=4, dtype=np.float32) + total / (3 * (xp.abs(total) + 1))
+    return list(xp.where(present, scores, np.float32(-np.inf)))

@@ -2,28 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from airweft.kernels.device import Array, Device
-from airweft.kernels.scalar import HALF, ONE, TWO, ZERO
+from airweft.kernels.scalar import HALF, ONE, TWO, ZERO, larger, smaller
 from airweft.kernels.team import kernel, lane, lanes, portable
 
 # A kernel function is a degree and a gain γ: (1 + γ·x·z)^degree, or exp(−γ‖x − z‖²) for degree 0.
 GAUSSIAN = 0
 LOG2_E = np.float32(np.log2(np.e))
 # 2^f on [-½, ½], to two parts in ten million.
-C1, C2, C3, C4, C5 = np.float32([0.69314718, 0.24022107, 0.05550327, 0.00967604, 0.00134004])
+C1, C2, C3, C4, C5 = np.array([0.69314718, 0.24022107, 0.05550327, 0.00967604, 0.00134004], "f4")
 # Smaller values would soon be subnormal, which is slow.
 LEAST_EXPONENT = np.float32(-60)
+SLAB, CHUNK = 256, 512
 
 
 @portable
 def decay(amount: Any) -> Any:
     """exp(−amount) for amount ≥ 0, in plain arithmetic so that the CPU's loops vectorise."""
-    power = max(min(-amount * LOG2_E, ZERO), LEAST_EXPONENT)
+    power = larger(smaller(-amount * LOG2_E, ZERO), LEAST_EXPONENT)
     whole = np.int32(power - HALF)
     part = power - np.float32(whole)
     series = ONE + part * (C1 + part * (C2 + part * (C3 + part * (C4 + part * C5))))
@@ -38,52 +38,64 @@ def kernel_value(degree: Any, gain: Any, dot: Any, norm: Any, other_norm: Any) -
     return base * (base if degree > 1 else ONE) * (base if degree > 2 else ONE)
 
 
-@portable
-def kernel_row(degree: Any, gain: Any, dots: Array, norm: Any, norms: Array, out: Array) -> None:
-    """Kernel values of one row with many, from their dot products and squared norms."""
-    if degree == GAUSSIAN:
-        for other in range(lane(), len(dots), lanes()):
-            out[other] = kernel_value(GAUSSIAN, gain, dots[other], norm, norms[other])
-    else:
-        for other in range(lane(), len(dots), lanes()):
-            out[other] = kernel_value(degree, gain, dots[other], norm, norm)
-
-
-@kernel(team=256)
-def _kernel_rows(
-    row: int, degree: int, gain: Any, dots: Array, norms: Array, other_norms: Array, out: Array
+@kernel(team=CHUNK)
+def _add_terms(
+    task: int,
+    dots: Array,
+    norms: Array,
+    centre_norms: Array,
+    degrees: Array,
+    gains: Array,
+    coefficients: Array,
+    first: int,
+    sums: Array,
 ) -> None:
-    kernel_row(degree, gain, dots[row], norms[row], other_norms, out[row])
-
-
-def squared_norms(x: Array) -> Array:
-    return (x * x).sum(axis=-1)
+    """Add one machine's terms for a slab of centres and a chunk of rows to that slab's sums."""
+    slabs, machines = sums.shape[0], sums.shape[1]
+    slab, machine = task % slabs, task // slabs % machines
+    start = task // (slabs * machines) * CHUNK
+    degree, gain, own_norms = degrees[machine], gains[machine], norms[start : start + CHUNK]
+    for centre in range(slab * SLAB, min((slab + 1) * SLAB, len(dots))):
+        own_dots, norm = dots[centre, start:], centre_norms[first + centre]
+        for output in range(coefficients.shape[2]):
+            weight, totals = (
+                coefficients[machine, first + centre, output],
+                sums[slab, machine, output, start:],
+            )
+            if weight != 0:  # most rows support few of the margins, or none
+                for row in range(lane(), len(own_norms), lanes()):
+                    totals[row] += weight * kernel_value(
+                        degree, gain, own_dots[row], norm, own_norms[row]
+                    )
 
 
 def kernel_sums(
-    device: Device, x: Array, centres: Array, machines: Sequence[tuple[int, float, Array]]
-) -> list[Array]:
-    """For each (degree, γ, coefficients (N, R)), Σⱼ k(x, centreⱼ)·coefficientⱼ, as (M, R).
+    device: Device, x: Array, centres: Array, degrees: Array, gains: Array, coefficients: Array
+) -> Array:
+    """(S, R, M): Σⱼ k(x, centreⱼ)·coefficientⱼ for S machines, with `coefficients` (S, N, R).
 
     The machines share each tile of dot products, and no M × N matrix is held.
     """
     xp, serial = device.xp, device.serial()
-    norms, centre_norms = squared_norms(x), squared_norms(centres)
-    sums = [xp.zeros((len(x), machine[2].shape[1]), np.float32) for machine in machines]
-    # On the CPU a tile and its kernel values stay in the second-level cache.
-    across = max(1, len(centres) if device.is_gpu else min(len(centres), 256))
-    down = device.tile_rows(across) if device.is_gpu else 256
+    machines = (
+        device.put(degrees, np.int64),
+        device.put(gains, np.float32),
+        device.put(coefficients),
+    )
+    norms, centre_norms = (x * x).sum(axis=1), (centres * centres).sum(axis=1)
+    shape = (len(coefficients), coefficients.shape[2])
+    # On the CPU a tile stays in the second-level cache.
+    down = max(1, len(centres)) if device.is_gpu else SLAB
+    across = device.tile_rows(down) if device.is_gpu else CHUNK
 
-    def add_band(start: int) -> None:
-        band = slice(start, start + down)
-        for first in range(0, len(centres), across):
-            part = slice(first, first + across)
-            dots = x[band] @ centres[part].T
-            values = xp.empty_like(dots)
-            for total, (degree, gain, coefficients) in zip(sums, machines, strict=True):
-                arguments = (int(degree), np.float32(gain), dots, norms[band], centre_norms[part])
-                _kernel_rows(serial, len(dots), *arguments, values)
-                total[band] += values @ coefficients[part]
+    def band_sums(start: int) -> Array:
+        band, own_norms = x[start : start + across], norms[start : start + across]
+        sums = device.empty((-(-down // SLAB), *shape, len(band)), np.float32)
+        sums[...] = 0
+        tasks = len(sums) * shape[0] * -(-len(band) // CHUNK)
+        for first in range(0, len(centres), down):
+            dots = centres[first : first + down] @ band.T
+            _add_terms(serial, tasks, dots, own_norms, centre_norms, *machines, first, sums)
+        return sums.sum(axis=0)
 
-    device.map(add_band, range(0, len(x), down))
-    return sums
+    return xp.concatenate(device.map(band_sums, range(0, max(1, len(x)), across)), axis=2)

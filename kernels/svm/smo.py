@@ -14,9 +14,9 @@ from typing import Any
 import numpy as np
 
 from airweft.kernels.device import Array, Device
-from airweft.kernels.scalar import INFINITY, TWO, ZERO, pack, packed_index, packed_value
+from airweft.kernels.scalar import INFINITY, TWO, ZERO, larger, ordered_bits
 from airweft.kernels.svm.functions import kernel_sums, kernel_value
-from airweft.kernels.team import barrier, kernel, lane, lanes, portable, team_max
+from airweft.kernels.team import SERIAL, barrier, kernel, lane, lanes, portable, team_max
 
 TOLERANCE = 1e-3
 LEAST_CURVATURE = np.float32(1e-6)
@@ -37,11 +37,40 @@ def run_of(dual: Array, side: int, cost: Any) -> tuple[Any, Any, Any, Any, Any]:
 
 
 @portable
+def fetch(dual: Array, dots: Array, work: Array) -> None:
+    """Touch a row's cache lines in eight streams, which a CPU loads faster than it does one."""
+    if SERIAL:
+        first, second = dots[dual[FIRST_START] :], dots[dual[SECOND_START] :]
+        first_step, second_step = dual[FIRST_SIZE] // 4, dual[SECOND_SIZE] // 4
+        total = ZERO
+        for at in range(0, min(first_step, second_step), 16):
+            for stream in range(4):
+                total += first[np.uint64(at + stream * first_step)]
+                total += second[np.uint64(at + stream * second_step)]
+        work[ROW, -1] = total  # a spare cell, so that the loads are not optimised away
+
+
+@portable
+def rough_key(value: Any, index: Any, mask: Any) -> Any:
+    """An int32 that orders by the value's leading bits, with the index in those under `mask`.
+
+    Choosing a pair needs few digits, and a vector holds twice as many of these as of exact keys.
+    """
+    return np.int32((ordered_bits(np.float32(value).view(np.int32)) & ~mask) | np.int32(index))
+
+
+@portable
 def descend(
-    dual: Array, gain: Any, cost: Any, dots: Array, norms: Array, work: Array, row: Any, step: Any
-) -> Any:
-    """Move the gradient by a step on the pair (i, `row`); returns the next i, packed."""
-    key, degree, norm = pack(-INFINITY, 0), dual[DEGREE], norms[row]
+    dual: Array, gain: Any, cost: Any, dots: Array, norms: Array, work: Array, mask: Any,
+    row: Any, step: Any, top: Any,
+) -> Any:  # fmt: skip
+    """Move the gradient by a step on the pair (i, `row`), and return the next i.
+
+    That is the steepest variable that can rise. Slopes are compared as differences from the
+    last `top`, where they have the most digits.
+    """
+    key, degree, norm = rough_key(-INFINITY, 0, mask), dual[DEGREE], norms[row]
+    fetch(dual, dots[row], work)
     for side in range(2):
         start, offset, size, _, high = run_of(dual, side, cost)
         own_dots, own_norms = dots[row, start:], norms[start:]
@@ -50,17 +79,24 @@ def descend(
             value = kernel_value(degree, gain, own_dots[at], norm, own_norms[at])
             slope = gradient[at] - step * (last[at] - value)
             gradient[at] = slope
-            key = max(key, pack(slope if beta[at] < high else -INFINITY, offset + at))
-    return team_max(key)
+            lead = slope - top if beta[at] < high else -INFINITY
+            key = max(key, rough_key(lead, offset + at, mask))
+    return team_max(np.int64(key)) & mask
+
+
+@portable
+def curvature(own: Any, other: Any, between: Any) -> Any:
+    return larger(own + other - TWO * between, LEAST_CURVATURE)
 
 
 @portable
 def partner(
-    dual: Array, gain: Any, cost: Any, dots: Array, norms: Array, work: Array, row: Any,
-    top: Any, tolerance: Any,
+    dual: Array, gain: Any, cost: Any, dots: Array, norms: Array, work: Array, mask: Any,
+    row: Any, top: Any, tolerance: Any,
 ) -> Any:  # fmt: skip
-    """The j that gains most with i, (gᵢ − gⱼ)²/(Kᵢᵢ + Kⱼⱼ − 2Kᵢⱼ), packed with that gain."""
-    key, degree, norm = pack(ZERO, 0), dual[DEGREE], norms[row]
+    """The j that gains most with i, (gᵢ − gⱼ)²/(Kᵢᵢ + Kⱼⱼ − 2Kᵢⱼ), or -1 if none violates."""
+    key, degree, norm = np.int32(0), dual[DEGREE], norms[row]
+    fetch(dual, dots[row], work)
     own = kernel_value(degree, gain, norm, norm, norm)
     for side in range(2):
         start, offset, size, low, _ = run_of(dual, side, cost)
@@ -70,11 +106,12 @@ def partner(
         for at in range(lane(), size, lanes()):
             value = kernel_value(degree, gain, own_dots[at], norm, own_norms[at])
             rise = top - gradient[at]
-            merit = rise * rise / max(own + diagonal[at] - TWO * value, LEAST_CURVATURE)
+            merit = rise * rise / curvature(own, diagonal[at], value)
             useful = (beta[at] > low) & (rise > tolerance)
             last[at] = value
-            key = max(key, pack(merit if useful else ZERO, offset + at))
-    return team_max(key)
+            key = max(key, rough_key(merit if useful else ZERO, offset + at, mask))
+    best = team_max(np.int64(key))
+    return best & mask if best > mask else -1
 
 
 @kernel(team=1024)
@@ -96,19 +133,25 @@ def _solve(
         for at in range(lane(), size, lanes()):
             norm = norms[start + at]
             work[DIAGONAL, offset + at] = kernel_value(dual[DEGREE], gain, norm, norm, norm)
-    row_j, step = dual[FIRST_START], ZERO
-    for _ in range(STEPS_PER_VARIABLE * (dual[FIRST_SIZE] + dual[SECOND_SIZE])):
-        key = descend(dual, gain, cost, dots, norms, work, row_j, step)
-        i, top = packed_index(key), packed_value(key)
+    size, mask = dual[FIRST_SIZE] + dual[SECOND_SIZE], np.int32(0)
+    while mask < size:
+        mask = np.int32(2 * mask + 1)
+    row_j, step, top = dual[FIRST_START], ZERO, ZERO
+    for _ in range(STEPS_PER_VARIABLE * size):
+        i = descend(dual, gain, cost, dots, norms, work, mask, row_j, step, top)
+        before, top = top, work[GRADIENT, i]
         start, offset, _, _, high = run_of(dual, int(i >= dual[FIRST_SIZE]), cost)
-        key = partner(dual, gain, cost, dots, norms, work, start + i - offset, top, tolerance)
-        if not packed_value(key) > 0:
-            solved[task] = True
-            return
-        j = packed_index(key)
+        j = partner(dual, gain, cost, dots, norms, work, mask, start + i - offset, top, tolerance)
+        if j < 0 or work[BETA, i] >= high:
+            if not abs(top - before) > 0:  # so i was chosen exactly
+                solved[task] = True
+                return
+            step = ZERO
+            continue
         start, offset, _, low, _ = run_of(dual, int(j >= dual[FIRST_SIZE]), cost)
         row_j, beta_i, beta_j = start + j - offset, work[BETA, i], work[BETA, j]
-        step = min(packed_value(key) / (top - work[GRADIENT, j]), high - beta_i, beta_j - low)
+        bend = curvature(work[DIAGONAL, i], work[DIAGONAL, j], work[ROW, j])
+        step = min((top - work[GRADIENT, j]) / bend, high - beta_i, beta_j - low)
         barrier()
         if lane() == 0:
             work[BETA, i] = high if step == high - beta_i else beta_i + step
@@ -151,17 +194,20 @@ def solve(
     """
     xp, size = device.xp, max(map(len, tables))
     size += -size % 16
-    dots, norms = xp.empty((len(tables), size, size), np.float32), xp.zeros((len(tables), size))
-    for table, x in enumerate(tables):
-        dot_products(device, x, dots[table])
-        norms[table, : len(x)] = dots[table].diagonal()[: len(x)]
-    work = xp.zeros((len(duals), 4, beta.shape[1]), np.float32)
-    work[:, BETA], work[:, GRADIENT] = beta, gradient
+    length = beta.shape[1]
+    work = device.empty((len(duals), 4, length + 16 - length % 16), np.float32)
+    work[:, BETA, :length], work[:, GRADIENT, :length], work[:, ROW] = beta, gradient, 0
     solved = xp.zeros(len(duals), bool)
     problems = (device.put(duals, np.int64), device.put(gains, np.float32))
     limits = (np.float32(cost), np.float32(tolerance))
-    _solve(device, len(duals), dots, norms.astype(np.float32), *problems, *limits, work, solved)
-    return work[:, BETA], xp.where(solved[:, None], work[:, GRADIENT], np.float32(np.nan))
+    norms = xp.zeros((len(tables), size), np.float32)
+    with device.borrow((len(tables), size, size)) as dots:
+        for table, x in enumerate(tables):
+            dot_products(device, x, dots[table])
+            norms[table, : len(x)] = dots[table].diagonal()[: len(x)]
+        _solve(device, len(duals), dots, norms, *problems, *limits, work, solved)
+    beta, gradient = work[:, BETA, :length], work[:, GRADIENT, :length]
+    return beta, xp.where(solved[:, None], gradient, np.float32(np.nan))
 
 
 def movable(device: Device, duals: np.ndarray, beta: Array, cost: float) -> tuple[Array, Array]:
@@ -211,6 +257,6 @@ def solve_in_parts(
         moved, _ = solve(device, [x[active]], small, np.array([gain]), *start, cost, tolerance)
         change = moved[0] - beta[active]
         beta[active] = moved[0]
-        machine = (degree, gain, change[change != 0][:, None])
-        gradient -= kernel_sums(device, x, x[active[change != 0]], [machine])[0][:, 0]
+        machine = ([degree], [gain], change[change != 0][None, :, None])
+        gradient -= kernel_sums(device, x, x[active[change != 0]], *machine)[0, 0]
     return beta, gradient * np.float32(np.nan)

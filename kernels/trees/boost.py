@@ -55,13 +55,13 @@ def boost_classes(
 
 
 def undersampler(batch: Batch) -> Callable[[Array], Array]:
-    """Draws from each class, by weight, as many rows as the smallest class has.
+    """Draws from each class, by weight, as many rows as the smallest class has, at least 20.
 
     The draw is systematic: one random offset, then equal steps along the cumulative weight.
     """
     device, xp = batch.device, batch.device.xp
     smallest = np.where(batch.counts > 0, batch.counts, batch.sizes[:, None]).min(axis=1)
-    quota = device.put(smallest)[:, None]
+    quota = device.put(np.maximum(smallest, 2 * LEAST_ROWS))[:, None]
     generators = batch.generators("rusboost")
     problem, label = xp.arange(len(batch))[:, None], xp.maximum(batch.y, 0)
     bounds = device.put(batch.bounds)

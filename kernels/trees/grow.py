@@ -10,7 +10,7 @@ from airweft.kernels.bins import GROUP, Bins
 from airweft.kernels.device import Array, Device
 from airweft.kernels.scalar import LOW_32, ZERO, draw, pack, packed_index, packed_value
 from airweft.kernels.team import SERIAL, add_to, barrier, kernel, lane, lanes, portable, team_max
-from airweft.kernels.trees.histogram import best_split, fill_histogram, subtract_histogram
+from airweft.kernels.trees.histogram import best_split, fill_histogram, in_use, subtract_histogram
 
 # A tree's amounts sum to at most this, which leaves room in int32.
 FULL_SCALE = 2**30
@@ -162,9 +162,17 @@ def _grow(
                 sample_features(features, sample, width, settings[tree, 3], child)
             if sampled or turn == 0:
                 members = rows[own[START] : own[STOP]]
-                fill_histogram(histogram, codes, amounts, members, features[:sample], sampled)
+                fill_histogram(
+                    histogram,
+                    codes,
+                    amounts,
+                    members,
+                    features[: sample or width],
+                    sums[child],
+                    rule,
+                )
             else:
-                subtract_histogram(histogram, histograms[nodes[smaller, SLOT]])
+                subtract_histogram(histogram, histograms[nodes[smaller, SLOT]], sums[smaller], rule)
             if not splits:
                 continue
             key = best_split(histogram, sums[child], rule, unit, weights, cell_gains[tree])
@@ -175,7 +183,8 @@ def _grow(
                 own[FEATURE], own[BIN] = features[place] if sampled else place, cell // GROUP
                 gains[child] = packed_value(key) - ridge_penalty(sums[child], rule, unit)
                 for channel in range(channels):
-                    left_sums[child, channel] = histogram[channel, group, cell]
+                    if in_use(sums[child], channel, rule):
+                        left_sums[child, channel] = histogram[channel, group, cell]
             barrier()
 
         if sampled:
@@ -222,7 +231,6 @@ class Grower:
     def __init__(
         self, device: Device, bins: Bins, widths: np.ndarray, channels: int, rule: Rule, count: int
     ) -> None:
-        xp = device.xp
         problems, rows, width = bins.codes.shape
         self.device, self.bins, self.shape = device, bins, (problems, count)
         self.rule = rule._replace(splits=max(1, min(int(rule.splits), rows - 1)))
@@ -233,9 +241,9 @@ class Grower:
         if rule.sample:
             slots, groups = 1, -(-rule.sample // GROUP)
         trees, cells = problems * count, bins.edges.shape[2] * GROUP
-        self.histograms = xp.empty((trees, slots, channels, groups, cells), np.int32)
-        self.scratch = xp.empty((trees, 4, max(rows, width, cells)), np.int32)
-        self.cell_gains = xp.empty((trees, cells), np.float32)
+        self.histograms = device.empty((trees, slots, channels, groups, cells), np.int32)
+        self.scratch = device.empty((trees, 4, max(rows + -rows % 16, width, cells)), np.int32)
+        self.cell_gains = device.empty((trees, cells), np.float32)
         self.on_device = device.put(self.settings.reshape(trees, 4))
 
     def sample(self, features: np.ndarray, seeds: np.ndarray) -> None:

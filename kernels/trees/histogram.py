@@ -16,25 +16,40 @@ from airweft.kernels.team import SERIAL, add_to, barrier, lane, lanes, portable,
 
 
 @portable
+def in_use(totals: Array, channel: int, rule: Any) -> bool:
+    """A class that a node lacks is neither written nor read, there or below."""
+    return totals[channel] != 0 or rule.hessian
+
+
+@portable
 def fill_histogram(
-    histogram: Array, codes: Array, amounts: Array, rows: Array, features: Array, sampled: bool
-) -> None:
-    """Sum `amounts` (C, N) over `rows`, for all features or, if `sampled`, those listed."""
+    histogram: Array, codes: Array, amounts: Array, rows: Array, features: Array, totals: Array,
+    rule: Any,
+) -> None:  # fmt: skip
+    """Sum `amounts` (C, N) over `rows`, for `features`: all in order, unless the rule samples."""
     channels, groups, cells = histogram.shape
     for channel in range(channels):
-        weights = amounts[channel]
+        if not in_use(totals, channel, rule):
+            continue
+        weights, first, last = amounts[channel], 0, len(rows)
+        if SERIAL:  # rows stay sorted by class, so a class's rows are one run
+            while first < last and weights[rows[first]] == 0:
+                first += 1
+            while first < last and weights[rows[last - 1]] == 0:
+                last -= 1
+        members = rows[first:last]
         for group in range(groups):
             sums = histogram[channel, group]
             for cell in range(lane(), cells, lanes()):
                 sums[cell] = 0
             barrier()
             listed = features[group * GROUP : (group + 1) * GROUP]
-            for place in range(lane(), len(rows), lanes()):
-                row = np.uint32(rows[place])
+            for place in range(lane(), len(members), lanes()):
+                row = np.uint32(members[place])
                 amount = weights[row]
                 if amount == 0:
                     continue
-                if sampled:
+                if rule.sample or len(listed) < GROUP:
                     for side in range(len(listed)):
                         code = codes[row, np.uint32(listed[side])]
                         add_to(sums, np.int64(code) * GROUP + side, amount)
@@ -48,6 +63,8 @@ def fill_histogram(
     if not SERIAL:
         barrier()
         for column in range(lane(), channels * groups * GROUP, lanes()):
+            if not in_use(totals, column // GROUP // groups, rule):
+                continue
             sums = histogram[column // GROUP // groups, column // GROUP % groups]
             running = np.int32(0)
             for cell in range(column % GROUP, cells, 4 * GROUP):  # four loads in flight
@@ -61,9 +78,9 @@ def fill_histogram(
 
 
 @portable
-def subtract_histogram(histogram: Array, part: Array) -> None:
+def subtract_histogram(histogram: Array, part: Array, part_totals: Array, rule: Any) -> None:
     for channel in range(histogram.shape[0]):
-        for group in range(histogram.shape[1]):
+        for group in range(histogram.shape[1] * in_use(part_totals, channel, rule)):
             sums, taken = histogram[channel, group], part[channel, group]
             for cell in range(lane(), len(sums), lanes()):
                 sums[cell] -= taken[cell]
@@ -115,14 +132,15 @@ def best_split(
     for group in range(groups):
         if SERIAL:
             for cell in range(cells):
-                weights[cell] = histogram[first_weight, group, cell]
-                gains[cell] = ZERO
-            for channel in range(first_weight + 1, channels):
-                for cell in range(cells):
-                    weights[cell] += histogram[channel, group, cell]
+                weights[cell], gains[cell] = 0, ZERO
+            for channel in range(first_weight, channels):
+                if in_use(totals, channel, rule):
+                    sums = histogram[channel, group]
+                    for cell in range(cells):
+                        weights[cell] += sums[cell]
             for channel in range(values):
                 sums, total = histogram[channel, group], totals[channel]
-                if total != 0 or rule.hessian:
+                if in_use(totals, channel, rule):
                     for cell in range(cells):
                         gains[cell] += contrast(
                             sums[cell], total, weights[cell], weight, unit, ridge
@@ -141,10 +159,12 @@ def best_split(
             for cell in range(lane(), cells, lanes()):
                 left_weight, contrasts = np.int32(0), ZERO
                 for channel in range(first_weight, channels):
-                    left_weight = np.int32(left_weight + histogram[channel, group, cell])
+                    if in_use(totals, channel, rule):
+                        left_weight = np.int32(left_weight + histogram[channel, group, cell])
                 for channel in range(values):
-                    left = histogram[channel, group, cell]
-                    contrasts += contrast(left, totals[channel], left_weight, weight, unit, ridge)
+                    if in_use(totals, channel, rule):
+                        left, total = histogram[channel, group, cell], totals[channel]
+                        contrasts += contrast(left, total, left_weight, weight, unit, ridge)
                 gain = split_gain(contrasts, left_weight, weight, unit, ridge, least)
                 if gain > best:
                     best, best_cell = gain, group * cells + cell

@@ -6,6 +6,7 @@ from sklearn.neighbors import KNeighborsClassifier
 
 from airweft.kernels.neighbours import classifier as knn
 from airweft.kernels.neighbours import subspace
+from airweft.kernels.neighbours.leaves import prune_leaves
 from airweft.kernels.neighbours.select import COSINE, CUBIC, EUCLIDEAN
 from tests.kernels.cases import blobs, whole
 
@@ -24,7 +25,7 @@ def test_votes_match_scikit_learn(device, rows):
         votes, knn.predict(knn.fit(case.batch, votes), case.queries), strict=True
     ):
         weights = (lambda distance: distance**-2) if vote.weighted else "uniform"
-        peer = KNeighborsClassifier(vote.count, weights=weights, **METRICS[vote.metric])
+        peer = KNeighborsClassifier(vote.k, weights=weights, **METRICS[vote.metric])
         for x, y, queries, shares in case.each(result):
             assert_allclose(shares, peer.fit(x, y).predict_proba(queries), atol=2e-4)
 
@@ -79,8 +80,6 @@ def test_pruning_by_leaves_is_exact(device, size, columns):
     points = (points + 0.3 * rng.normal(size=points.shape)).astype("f4")
     x, queries = points[:size], points[size:]
     subspaces = np.array([rng.permutation(columns)[: columns // 2] for _ in range(5)])
-    for own, found in zip(
-        subspaces, subspace.prune_leaves(device, x, queries, subspaces), strict=True
-    ):
+    for own, found in zip(subspaces, prune_leaves(device, x, queries, subspaces), strict=True):
         distances = cdist(queries[:, own], x[:, own])
         assert_allclose(distances[np.arange(300), found], distances.min(axis=1), atol=1e-5)

@@ -28,16 +28,16 @@ def check_against_libsvm(case, machines):
         for x, y, queries, margins, scores in case.each(all_margins, all_scores):
             expected = libsvm_margins(machine, x, y, queries)
             assert_allclose(margins[:, [0, 0, 1], [1, 2, 2]], expected, atol=0.02, rtol=0.01)
-            hinge = np.maximum(1 + expected[:, 0], 0) + np.maximum(1 - expected[:, 2], 0)
-            assert_allclose(scores[:, 1], -hinge / 4, atol=0.02, rtol=0.01)
+            clear = np.abs(expected).min(axis=1) > 0.02
+            wins = (expected[:, 0] < 0).astype(int) + (expected[:, 2] > 0)
+            assert (np.rint(scores[:, 1]) == wins)[clear].all()
 
 
 def test_kernel_values_match_scikit_learn(device, rows):
     rng = np.random.default_rng(8)
     x, centres = (rng.normal(size=(size, 5)).astype("f4") for size in (rows, rows // 2))
-    identity = device.put(np.eye(len(centres)), np.float32)
-    machines = [(GAUSSIAN, 0.3, identity), (GAUSSIAN, 9, identity), (3, 0.2, identity)]
-    sums = kernel_sums(device, device.put(x), device.put(centres), machines)
+    machines = ([GAUSSIAN, GAUSSIAN, 3], [0.3, 9, 0.2], np.array([np.eye(len(centres))] * 3, "f4"))
+    sums = kernel_sums(device, device.put(x), device.put(centres), *machines).swapaxes(1, 2)
     assert_allclose(device.get(sums[0]), rbf_kernel(x, centres, 0.3), rtol=2e-5)
     assert_allclose(device.get(sums[1]), rbf_kernel(x, centres, 9), rtol=2e-4, atol=1e-17)
     assert_allclose(
@@ -73,8 +73,8 @@ def test_the_same_solver_does_epsilon_regression(device, rows, degree):
     beta, gradient = smo.solve(
         device, [device.put(x)], duals, np.array([0.5]), 0 * target, target, 2
     )
-    machine = (degree, 0.5, (beta[0, :size] + beta[0, size:])[:, None])
-    fitted = kernel_sums(device, device.put(x), device.put(x), [machine])[0][:, 0]
+    machine = ([degree], [0.5], (beta[0, :size] + beta[0, size:])[None, :, None])
+    fitted = kernel_sums(device, device.put(x), device.put(x), *machine)[0, 0]
     fitted += smo.intercepts(device, duals, beta, gradient, 2)
     peer = SVR(kernel="poly" if degree else "rbf", degree=1, gamma=0.5, C=2, epsilon=0.2, tol=1e-6)
     assert_allclose(device.get(fitted), peer.fit(x, y).predict(x), atol=0.01)

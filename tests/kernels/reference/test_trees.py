@@ -49,7 +49,8 @@ def test_rusboost_gives_matlab_s_losses_on_iris(device):
     assert_allclose(losses, [0.195373, 0.273203, 0.342324, 0.391680], atol=1.5e-6)
 
 
-def test_undersampling_balances_the_classes_by_weight(device, rows):
+def test_undersampling_balances_the_classes_by_weight(device):
+    rows = 180
     labels = np.repeat([0, 1, 3], [rows // 6, rows // 2, rows // 3])
     weights = np.random.default_rng(5).random((1, rows)).astype("f4")
     sample = boost.undersampler(whole(device, np.arange(rows)[:, None], labels).batch)

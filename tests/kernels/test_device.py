@@ -1,0 +1,50 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import jax
+import numpy as np
+import pytest
+
+from airweft.kernels import gaussian
+from airweft.kernels.device import DeviceError, resolve
+from tests.kernels.cases import blobs
+
+ROOT = Path(__file__).parents[2]
+
+
+def test_without_a_gpu_auto_says_why_and_gpu_refuses():
+    device = resolve("auto")
+    if device.is_gpu:
+        pytest.skip("this machine has a GPU")
+    assert device.fallback
+    with pytest.raises(DeviceError) as refusal:
+        resolve("gpu")
+    assert device.fallback in str(refusal.value)
+
+
+def test_importing_the_kernels_touches_no_device():
+    script = """
+import sys, airweft.estimators, jax.extend.backend
+from jax._src import xla_bridge
+assert not xla_bridge.backends_are_initialized()
+assert "cupy" not in sys.modules and "airweft.kernels.team_cuda" not in sys.modules
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_the_caller_s_jax_settings_stay():
+    before = dict(jax.config.values)
+    gaussian.fit_linear(blobs(resolve("cpu"), 60).batch)
+    assert jax.config.values == before
+    assert jax.numpy.zeros(1).dtype == np.float32
+
+
+def test_the_gpu_benchmark_runs_small_on_the_cpu(tmp_path):
+    record = tmp_path / "record.json"
+    command = [sys.executable, ROOT / "benchmarks/gpu.py", "--device", "cpu", "--out", record]
+    subprocess.run(command, check=True, cwd=tmp_path, capture_output=True)
+    cases = json.loads(record.read_text())["cases"]
+    assert len({name for case in cases.values() for name in case["checks"]}) == 31
+    assert all(case["passed"] for case in cases.values())
