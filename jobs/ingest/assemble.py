@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import groupby
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +12,7 @@ from numpy.typing import NDArray
 
 from airweft.jobs.errors import InputError
 from airweft.jobs.ingest.axes import Axes
-from airweft.jobs.ingest.collector import Collector, Part, Quantity
+from airweft.jobs.ingest.collector import ZERO, Collector, Piece, Quantity
 from airweft.jobs.ingest.rivals import Referee, Rows
 from airweft.jobs.network.dataset import Flag
 
@@ -38,17 +40,25 @@ class Assembler:
             np.zeros(shape, np.uint8),
             np.full(shape, np.nan) if quantity.has_hours else None,
         )
+        # Most tables have one row a cell and no flags. Their gaps need not be sifted out first.
+        plain = all(piece.states is ZERO and piece.part.steady for piece in quantity.pieces)
+        if not plain or self._fill(cells, self._all_rows(quantity))[0]:
+            surplus, filled = self._fill(cells, self._rows(quantity))
+            if surplus:
+                self._settle(quantity, cells, filled)
+        if cells.hours is not None:
+            cells.hours[np.isnan(cells.values)] = 0
+        return cells
+
+    def _fill(self, cells: Cells, all_rows: Iterator[Rows]) -> tuple[int, int]:
+        """Write rows. Say how many of them met a cell that was taken, and how many did not."""
         seen, written = np.zeros(cells.values.size, bool), 0
-        for rows in self._rows(quantity):
+        for rows in all_rows:
             self._write(cells, rows)
             seen[rows.cell] = True
             written += len(rows.cell)
         filled = int(np.count_nonzero(seen))
-        if written > filled:
-            self._settle(quantity, cells, filled)
-        if cells.hours is not None:
-            cells.hours[np.isnan(cells.values)] = 0
-        return cells
+        return written - filled, filled
 
     @staticmethod
     def _write(cells: Cells, rows: Rows) -> None:
@@ -58,50 +68,47 @@ class Assembler:
         if cells.hours is not None:
             cells.hours.reshape(-1)[rows.cell] = rows.hours
 
-    def _rows(self, quantity: Quantity) -> Iterator[Rows]:
-        """The rows that have a value, or that withdraw one."""
+    def _all_rows(self, quantity: Quantity) -> Iterator[Rows]:
         get, axes = self.collector.spool.get, self.axes
-        part: Part | None = None
+        for part, pieces in groupby(quantity.pieces, lambda piece: piece.part):
+            positions = (get(part.starts) - axes.first) // axes.step
+            for piece in pieces:
+                cell = positions.take(get(piece.stamps))
+                if not quantity.site_wide:
+                    cell = cell + (axes.station_rows * axes.length).take(get(piece.stations))
+                others = map(get, (piece.values, piece.states, piece.instruments, piece.hours))
+                yield Rows(
+                    *(array.reshape(-1) if array.ndim else array for array in (cell, *others))
+                )
+
+    def _rows(self, quantity: Quantity) -> Iterator[Rows]:
+        """The rows that have a value or withdraw one, placed rightly around clock changes."""
         repeated: list[pd.DataFrame] = []
-        for piece in quantity.pieces:
-            if piece.part is not part:
-                part = piece.part
-                positions = (get(part.starts) - axes.first) // axes.step
-            stamps, values = get(piece.stamps), get(piece.values)
-            offsets = (
-                0 if quantity.site_wide else axes.station_rows[get(piece.stations)] * axes.length
-            )
-            arrays = (
-                positions[stamps] + offsets,
-                values,
-                get(piece.states),
-                get(piece.instruments),
-                get(piece.hours),
-            )
-            rows = Rows(*(array.reshape(-1) if array.ndim else array for array in arrays))
-            wanted = ~np.isnan(rows.value)
+        for piece, rows in zip(quantity.pieces, self._all_rows(quantity), strict=True):
+            part, present = piece.part, ~np.isnan(rows.value)
             invalid = rows.state & np.uint8(Flag.MASKED_INVALID) != 0
-            if (skipped := part.intervals.skipped) is not None:
-                skips = np.broadcast_to(skipped[stamps], values.shape).ravel()
-                if (skips & wanted & ~invalid).any():
+            wanted = present | invalid
+            if part.intervals.skipped is not None:
+                skips = self._by_row(part.intervals.skipped, piece)
+                if (skips & present & ~invalid).any():
                     raise InputError(part.jump)
-                wanted, invalid = wanted & ~skips, invalid & ~skips
+                wanted &= ~skips
                 self.collector.summary.note(
-                    "Empty rows in the hour that the clocks skip", part.name
+                    "Empty rows in the hour that clocks skip", Path(part.name).name
                 )
-            wanted = wanted | invalid if invalid.ndim else wanted
-            if (repeats := part.intervals.repeats) is not None:
-                later = np.broadcast_to(repeats[stamps] // axes.step, values.shape).ravel()
+            if part.intervals.repeats is not None:
+                later = self._by_row(part.intervals.repeats // self.axes.step, piece)
                 frame = pd.DataFrame(Rows.joined([rows.where(later > 0)])._asdict())
-                repeated.append(
-                    frame.assign(
-                        later=later[later > 0], part=id(part), descending=part.intervals.descending
-                    )
-                )
-                wanted = wanted & (later == 0)
+                order = {"part": id(part), "descending": part.intervals.descending}
+                repeated.append(frame.assign(later=later[later > 0], **order))
+                wanted &= later == 0
             yield rows if wanted.all() else rows.where(wanted)
         if repeated:
             yield self._unfolded(pd.concat(repeated, ignore_index=True))
+
+    def _by_row(self, by_stamp: NDArray, piece: Piece) -> NDArray:
+        stamps = self.collector.spool.get(piece.stamps)
+        return np.broadcast_to(by_stamp[stamps], piece.values.shape).ravel()
 
     def _unfolded(self, rows: pd.DataFrame) -> Rows:
         """When clocks go back, a stamp's first row is the earlier hour and the next the later."""

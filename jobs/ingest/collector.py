@@ -23,7 +23,7 @@ NOT_COUNTED: NDArray = np.full((), np.nan)
 _RESERVED = {"time", "station", "latitude", "longitude", "station_name"}
 
 
-@dataclass
+@dataclass(eq=False)
 class Part:
     """The rows of one table that share a timeline."""
 
@@ -35,6 +35,11 @@ class Part:
     first: int = field(init=False)
     last: int = field(init=False)
     jump: str = ""  # the error, should a stamp that the clocks skip have a value
+
+    @property
+    def steady(self) -> bool:
+        """Whether no stamp falls in a clock change."""
+        return self.intervals.repeats is None and self.intervals.skipped is None
 
 
 @dataclass

@@ -6,11 +6,11 @@ import io
 import json
 import re
 from collections import Counter, deque
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, count, takewhile
 from typing import IO
 
 import numpy as np
@@ -24,7 +24,8 @@ from airweft.jobs.ingest.table import HEAD_ROWS, Batch, Rows, Table, Wanted
 Opener = Callable[[], AbstractContextManager[IO[bytes]]]
 
 BLOCK_BYTES = 2**23
-_HEAD_BLOCK_BYTES = 2**16
+_HEAD_BLOCK_BYTES = 2**15
+_FIRST_BLOCK_BYTES = 2**20
 _BLOCKS_AHEAD = 2
 _SEPARATORS = ",;\t|"
 _FIRST_LINE = re.compile(rb"[^\r\n]*(\r\n|\n|\r|$)")
@@ -37,7 +38,9 @@ def read_delimited(
     text = _Text(name, opener, size, encoding)
     lines = text.head_lines()
     marks = sorted(_SEPARATORS, key=lambda mark: -sum(mark in line for line in lines))
-    separator = next((mark for mark in marks if fits(_parse_head(lines, mark)[0])), marks[0])
+    rivals = [mark for mark in marks if any(mark in line for line in lines)]
+    fitting = (mark for mark in rivals if len(rivals) > 1 and fits(_parse_head(lines, mark)[0]))
+    separator = next(fitting, marks[0])
     head, line_starts = _parse_head(lines, separator)
 
     def batches(wanted: Wanted) -> Iterator[Batch]:
@@ -79,31 +82,34 @@ class _Text:
     encoding: str | None
 
     def blocks(self, length: int) -> Iterator[bytes]:
+        """Blocks start at `length` and grow, so that even a small file's parts overlap in time."""
         most = min(limits.UNPACKED_BYTES, max(self.size * limits.PACKING_RATIO, 10**8))
+        rest, total = b"", 0
+        for chunk in self._chunks(min(length, BLOCK_BYTES)):
+            total += len(chunk)
+            limits.check(total, most, "bytes when unpacked", self.name)
+            end = _last_row_end(chunk, open_quotes=rest.count(b'"'))
+            if end:
+                yield b"".join([rest, memoryview(chunk)[:end]])
+            rest = chunk[end:] if end else rest + chunk
+            limits.check(len(rest), limits.LINE_BYTES, "bytes in a row", self.name)
+        yield rest
+
+    def _chunks(self, length: int) -> Iterator[bytes]:
         with self.opener() as stream:
-            first = stream.read(4)
-            chunks: Iterator[bytes] = chain([first], iter(lambda: stream.read(length), b""))
+            first = stream.read(length)
+            lengths = (min(int(length * 1.3 ** min(n, 99)), BLOCK_BYTES) for n in count())
+            chunks = chain([first], takewhile(bool, map(stream.read, lengths)))
             encoding = self.encoding or json.detect_encoding(first)
-            if encoding != "utf-8":
-                chunks = (text.encode() for text in codecs.iterdecode(chunks, encoding))
-            rest, total = b"", 0
+            if encoding == "utf-8":
+                yield from chunks
+                return
             try:
-                for chunk in chunks:
-                    total += len(chunk)
-                    limits.check(total, most, "bytes when unpacked", self.name)
-                    rest += chunk
-                    if len(rest) >= length // 4:
-                        end = _last_row_end(rest)
-                        limits.check(
-                            len(rest) - end, limits.LINE_BYTES, "bytes in a row", self.name
-                        )
-                        yield rest[:end]
-                        rest = rest[end:]
+                yield from (text.encode() for text in codecs.iterdecode(chunks, encoding))
             except UnicodeError as error:
                 raise InputError(
                     f"{self.name} is not {encoding} text. Name its encoding with --encoding."
                 ) from error
-            yield rest
 
     def head_lines(self) -> list[str]:
         lines: list[str] = []
@@ -129,11 +135,15 @@ def _count(block: bytes, mark: bytes) -> int:
     return int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord(mark)))
 
 
-def _last_row_end(data: bytes) -> int:
+def _whole(column: pa.ChunkedArray) -> pa.Array:
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()  # that copies
+
+
+def _last_row_end(data: bytes, open_quotes: int) -> int:
     """Just past the last line break that is outside quotes."""
     mark = b"\n" if b"\n" in data else b"\r"
     last = end = data.rfind(mark, 0, len(data) - (mark == b"\r")) + 1
-    quotes = _count(data, b'"') - data.count(b'"', end) if b'"' in data else 0
+    quotes = open_quotes + (_count(data, b'"') - data.count(b'"', end) if b'"' in data else 0)
     while quotes % 2 and last - end < limits.LINE_BYTES // 10 and end:
         earlier = data.rfind(mark, 0, end - 1) + 1
         quotes -= data.count(b'"', earlier, end)
@@ -156,7 +166,7 @@ class _Parser:
         with ThreadPoolExecutor(_BLOCKS_AHEAD) as pool:
             ahead: deque[Future[Batch]] = deque()
             row = 1
-            for block in self.text.blocks(BLOCK_BYTES):
+            for block in self.text.blocks(_FIRST_BLOCK_BYTES):
                 start = 0
                 while row <= skipped_lines and start < len(block):
                     start, row = _FIRST_LINE.match(block, start).end(), row + 1  # type: ignore[union-attr]
@@ -179,27 +189,32 @@ class _Parser:
         table = None
         if self.quick:
             try:
-                table = self._arrow(block, self.wanted.numeric, None)
+                table = self._arrow(block, None)
             except pa.ArrowInvalid:
                 self.quick = False
         if table is None:
-            table = self._arrow(block, (), ragged)
-        count = table.num_rows + len(ragged)
-        if count < lines:
+            table = self._arrow(block, ragged)
+        rows = table.num_rows + len(ragged)
+        if rows < lines:
             self._check_quotes(block, first_row)
-        columns = {int(name): table[name].combine_chunks() for name in table.column_names}
-        batch = Batch(columns, np.arange(first_row, first_row + count))
+        columns = {int(name): _whole(table[name]) for name in table.column_names}
+        batch = Batch(columns, np.arange(first_row, first_row + rows))
         return self._with_ragged(batch, ragged, block) if ragged else batch
 
-    def _arrow(
-        self, block: bytes, numeric: Collection[int], ragged: dict[int, str] | None
-    ) -> pa.Table:
+    def _arrow(self, block: bytes, ragged: dict[int, str] | None) -> pa.Table:
+        """Parse all as text, setting aside `ragged` rows. Without those, take the quick way."""
+
         def set_aside(row: pyarrow.csv.InvalidRow) -> str:
             assert ragged is not None
             ragged[row.number - 1] = row.text
             return "skip"
 
-        types = {str(i): pa.float64() if i in numeric else pa.string() for i in self.wanted.columns}
+        types = dict.fromkeys(map(str, self.wanted.columns), pa.string())
+        if ragged is None:
+            types |= dict.fromkeys(
+                map(str, self.wanted.repetitive), pa.dictionary(pa.int32(), pa.string())
+            )
+            types |= dict.fromkeys(map(str, self.wanted.numeric), pa.float64())
         return pyarrow.csv.read_csv(
             pa.BufferReader(block),
             pyarrow.csv.ReadOptions(

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pyarrow as pa
@@ -60,7 +60,13 @@ class TableReader:
         first_row = self.layout.header.first_data_row
         columns = sorted({0, *self.layout.columns()})  # the first is where footers say "Total"
         wanted = self.numbers.wanted(first_row, columns, self._numeric_columns())
-        for batch in self.table.batches(wanted):
+        described = {column for columns in self.roles.values() for column in columns}
+        described -= {
+            column
+            for role in ("latitude", "longitude", "name", "percent")
+            for column in self.roles.get(role, [])
+        }
+        for batch in self.table.batches(replace(wanted, repetitive=described)):
             summary.rows["read"] += len(batch.rows)
             summary.short_rows += batch.short_rows
             limits.check(summary.rows["read"], limits.ROWS, "rows")
@@ -96,7 +102,7 @@ class TableReader:
         if self.layout.hours:
             index = (np.arange(self.copies)[:, None] * len(stamps) + index).ravel()
             stamps = stamps.at_hours([hour * HOUR for hour in self.layout.hours])
-        numbered = part.timeline.add(stamps, index, np.tile(batch.rows, self.copies))
+        numbered = part.timeline.add(stamps, index, self._repeated(batch.rows))
         numbers = self.numbers.read(batch, self._numeric_columns())
         hours, states = NOT_COUNTED, ZERO
         for column in self.roles.get("percent", []):
@@ -162,9 +168,9 @@ class TableReader:
                 raise self.table.error(batch.rows[first], "the station is blank. Fill it in.")
             name = spell(*cells) if spell else re.sub(r"^(\d+)\.0$", r"\1", cells[0])
             numbers.append(self.collector.station(name))
-        lasts = len(index) - 1 - first_positions(index[::-1], len(found))
         for role in ("latitude", "longitude", "name"):
             for column in self.roles.get(role, []):
+                lasts = len(index) - 1 - first_positions(index[::-1], len(found))
                 texts = as_text(batch.columns[column].take(np.concatenate([firsts, lasts])))
                 for number, text in zip(numbers * 2, texts, strict=True):
                     self._describe(number, role, text)
@@ -204,7 +210,7 @@ class TableReader:
             quantity, unit = kinds[group // len(units)]
             if quantity is None:
                 if not np.isnan(values[at]).all():
-                    row = np.tile(rows.batch.rows, self.copies)[at][0]
+                    row = self._repeated(rows.batch.rows)[at][0]
                     raise self.table.error(row, "the quantity is blank. Fill it in.")
                 continue
             piece = Piece(

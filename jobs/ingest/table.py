@@ -27,6 +27,9 @@ class Batch:
 
     def take(self, positions: NDArray[np.intp]) -> "Batch":
         columns = {index: column.take(positions) for index, column in self.columns.items()}
+        for index, column in columns.items():
+            if pa.types.is_dictionary(column.type):  # or it would list values that are gone
+                columns[index] = column.dictionary_decode()
         return Batch(columns, self.rows[positions])
 
 
@@ -39,6 +42,7 @@ class Wanted:
     numeric: Collection[int] = ()
     decimal: str = "."
     missing_words: Collection[str] = ()
+    repetitive: Collection[int] = ()  # these may come as dictionary arrays
 
 
 @dataclass
@@ -57,7 +61,9 @@ class Table:
 
 def distinct(column: pa.Array) -> tuple[pa.Array, Index]:
     """A column's distinct values, null among them, and each row's position in those."""
-    encoded = pc.dictionary_encode(column, null_encoding="encode")
+    encoded = column
+    if not pa.types.is_dictionary(column.type):
+        encoded = pc.dictionary_encode(column, null_encoding="encode")
     return encoded.dictionary, encoded.indices.to_numpy()
 
 
@@ -74,8 +80,8 @@ def distinct_pairs(left: Index, right: Index, right_count: int) -> tuple[Index, 
 
 def first_positions(index: Index, count: int) -> NDArray[np.intp]:
     """Where each of `count` distinct values first appears."""
-    firsts = np.zeros(count, np.intp)
-    firsts[index[::-1]] = np.arange(len(index))[::-1]
+    firsts = np.full(count, len(index), np.intp)
+    np.minimum.at(firsts, index, np.arange(len(index)))
     return firsts
 
 

@@ -1,6 +1,7 @@
 """From all the stamps of one table to the starts of intervals, in UTC where the zone is known."""
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -75,38 +76,42 @@ class Timeline:
 
     def add(self, stamps: Stamps, index: Index, rows: Seconds) -> Index:
         """Number the stamps of a batch whose rows are `stamps[index]`."""
-        first_rows = rows[first_positions(index, len(stamps))]
-        positions, packed = pd.factorize(self._packed(stamps, first_rows))
+
+        def first_rows() -> Seconds:
+            return rows[first_positions(index, len(stamps))]
+
+        packed = self._packed(stamps, first_rows)
         numbers = self._known.get_indexer(packed)
-        if (new := numbers < 0).any():
-            numbers[new] = len(self._known) + np.arange(new.sum())
-            self._known = self._known.append(pd.Index(packed[new]))
-            self._first_rows.append(first_rows[first_positions(positions, len(packed))][new])
-        numbered = numbers[positions].astype(np.min_scalar_type(len(self._known)))[index]
+        if (new := np.flatnonzero(numbers < 0)).size:
+            positions, unseen = pd.factorize(packed[new])  # two spellings may be one stamp
+            numbers[new] = len(self._known) + positions
+            self._known = self._known.append(pd.Index(unseen))
+            self._first_rows.append(first_rows()[new[first_positions(positions, len(unseen))]])
+        numbered = numbers.astype(np.min_scalar_type(len(self._known)))[index]
         counts = np.bincount(numbered, minlength=len(self._known))
         counts[: len(self._counts)] += self._counts
         self._counts = counts
         return numbered
 
-    def _packed(self, stamps: Stamps, rows: Seconds) -> Seconds:
+    def _packed(self, stamps: Stamps, rows: Callable[[], Seconds]) -> Seconds:
         """One integer a stamp: its day read either way (16 bits each), clock (17), offset (11)."""
         order = self.convention.date_order
-        either = [ORDERS.index(order)] * 2 if order else [0, 1]
-        dates = stamps.dates[:, either if stamps.dates.shape[1] > 1 else [0, 0]]
+        either = [ORDERS.index(order)] if order else [0, 1]
+        dates = stamps.dates.T[either if stamps.dates.shape[1] > 1 else [0]]
         days = dates // DAY - _FIRST_DAY
         usable = (days >= 0) & (days <= _LAST_DAY - _FIRST_DAY)
-        if (bad := np.flatnonzero(~(usable[:, 0] | usable[:, 1]))).size:
-            date = dates[bad[0]].max()
+        if (bad := np.flatnonzero(~(usable[0] | usable[-1]))).size:
+            date = dates[:, bad[0]].max()
             problem = (
                 f"the date cannot be read as {order or 'day or month first'}. Check --date-order."
                 if date == UNREADABLE
                 else f"the year of {np.datetime64(int(date), 's').astype('M8[D]')} is outside "
                 f"{limits.FIRST_YEAR} to {limits.LAST_YEAR}. Correct it."
             )
-            raise InputError(f"{self.name}, row {rows[bad[0]]}: {problem}")
+            raise InputError(f"{self.name}, row {rows()[bad[0]]}: {problem}")
         days = np.where(usable, days, _NO_DAY)
         offset = np.where(stamps.offset == NO_OFFSET, 0, stamps.offset // 60 + 1024)
-        return days[:, 0] << 44 | days[:, 1] << 28 | (stamps.clock + 1) << 11 | offset
+        return days[0] << 44 | days[-1] << 28 | (stamps.clock + 1) << 11 | offset
 
     def resolve(self, fallback_step: int = HOUR) -> Intervals:
         packed, remarks = self._known.to_numpy(), list[str]()
