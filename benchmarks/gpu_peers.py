@@ -188,6 +188,10 @@ def candidates(name: str) -> dict[str, Model]:
         models["cuml"] = _estimator("cuml.SVC", partial(svm_options, preset))
     elif name == "ensemble-bagged":
         models["cuml"] = _estimator("cuml.RandomForestClassifier", lambda _: {"n_estimators": 30})
+        forest = {"device": "cuda", "n_estimators": 30, "max_depth": 16, "subsample": 0.632}
+        models["xgboost"] = _estimator(
+            "xgboost.XGBRFRegressor", lambda width: forest | {"colsample_bynode": width**-0.5}
+        )
     elif family in ("tree", "ensemble"):  # as many trees of that size, fitted to the class number
         trees = 1 if family == "tree" else 30
         leaves = {"fine": 101, "coarse": 5}.get(preset, 21)

@@ -24,7 +24,7 @@ from benchmarks.tables import CLASSES
 MRMR = "mrmr"
 LIBRARIES = (
     *("numpy", "jax", "numba", "numba-cuda", "cupy-cuda13x", "scikit-learn", "KDEpy", "lightgbm"),
-    *("scikit-learn-intelex", "imbalanced-learn", "torch", "cuml-cu13", "xgboost"),
+    *("scikit-learn-intelex", "imbalanced-learn", "torch", "cuml-cu13", "xgboost", "xgboost-cu13"),
 )
 
 
@@ -64,7 +64,9 @@ def accuracy(problem: Problem, classes: np.ndarray, thin: int = 1) -> float:
 
 def write_record(path: Path, record: dict[str, Any]) -> None:
     """Write the figures as JSON, with the date, the processor and the libraries' versions."""
-    installed = {(own.name or "").lower(): own.version for own in metadata.distributions()}
+    installed = {
+        (own.name or "").lower().replace("_", "-"): own.version for own in metadata.distributions()
+    }
     info = Path("/proc/cpuinfo")
     lines = info.read_text().splitlines() if info.exists() else []
     names = [line.split(": ")[1] for line in lines if line.startswith("model name")]

@@ -17,6 +17,7 @@ from airweft.kernels.team import kernel, lane, lanes
 # A fitted model: plain arrays, each with a leading axis of problems.
 State: TypeAlias = dict[str, Array]
 T = TypeVar("T")
+SLAB = 512
 
 
 def stack_ragged(parts: Sequence[np.ndarray], fill: float, dtype: Any) -> np.ndarray:
@@ -91,10 +92,11 @@ class Batch(Rows):
 
 
 @kernel(team=256)
-def _column_moments(problem: int, table: Array, rows: Array, origin: Array, moments: Array) -> None:
-    count, total, squares = moments[problem, 0], moments[problem, 1], moments[problem, 2]
-    shift = origin[problem]
-    for row in rows[problem]:
+def _column_moments(task: int, table: Array, rows: Array, origin: Array, moments: Array) -> None:
+    problem, slab = task // moments.shape[1], task % moments.shape[1]
+    shift, own = origin[problem], moments[problem, slab]
+    count, total, squares = own[0], own[1], own[2]
+    for row in rows[problem, slab * SLAB : (slab + 1) * SLAB]:
         if row >= 0:
             values = table[row]
             for column in range(lane(), len(values), lanes()):
@@ -113,8 +115,9 @@ def fit_scaler(device: Device, table: Array, rows: Array, columns: Array) -> Sta
     xp = device.xp
     mean = xp.zeros((len(rows), table.shape[1]))
     for _ in range(2):  # the second pass is centred, so that the variance loses no digits
-        moments = xp.zeros((len(rows), 3, table.shape[1]))
-        _column_moments(device, len(rows), table, rows, mean, moments)
+        parts = xp.zeros((len(rows), -(-rows.shape[1] // SLAB), 3, table.shape[1]))
+        _column_moments(device, len(rows) * parts.shape[1], table, rows, mean, parts)
+        moments = parts.sum(axis=1)
         count = xp.maximum(moments[:, 0], 1)
         mean, variance = mean + moments[:, 1] / count, moments[:, 2] / count
     varies = variance > (1e-10 * mean) ** 2

@@ -9,7 +9,7 @@ import numpy as np
 from airweft.kernels.batch import Rows
 from airweft.kernels.device import Array
 from airweft.kernels.scalar import HALF
-from airweft.kernels.team import kernel, lane, lanes
+from airweft.kernels.team import kernel, lane, lanes, portable
 
 # Columns are padded to whole groups of this many, one CPU vector of int32.
 GROUP = 16
@@ -26,28 +26,33 @@ class Bins(NamedTuple):
     edges: Array
 
 
-@kernel(team=128)
-def _cut_columns(task: int, ordered: Array, bins: int, edges: Array) -> None:
-    rows = ordered.shape[1]
-    for column in range(lane(), len(ordered), lanes()):
-        values = ordered[column]
-        distinct, checked = 1, 1
-        while checked < rows and distinct <= bins:
-            distinct += values[checked] != values[checked - 1]
-            checked += 1
+@portable
+def past_ties(values: Array, place: int) -> int:
+    """The first place in sorted `values` whose value is greater than that at `place`."""
+    value, start, stop = values[place], place + 1, len(values)
+    while start < stop:
+        middle = (start + stop) // 2
+        start, stop = (middle + 1, stop) if values[middle] <= value else (start, middle)
+    return start
+
+
+@kernel(team=32)
+def _cut_columns(task: int, ordered: Array, sizes: Array, all_bins: Array, edges: Array) -> None:
+    problem, first = task // (edges.shape[1] // GROUP), task % (edges.shape[1] // GROUP) * GROUP
+    rows, bins = sizes[problem], all_bins[problem]
+    for column in range(first + lane(), min(first + GROUP, ordered.shape[1]), lanes()):
+        values = ordered[problem, column, :rows]
+        distinct = start = 0
+        while start < rows and distinct <= bins:
+            distinct, start = distinct + 1, past_ties(values, start)
         start = 0
         for cut in range(bins - 1):
             share = 1 if distinct <= bins else max(1, (rows - start) // (bins - cut))
-            last = values[start + share - 1]
-            # The bin takes in all ties of its last value.
-            start, stop = start + share, rows
-            while start < stop:
-                middle = (start + stop) // 2
-                start, stop = (middle + 1, stop) if values[middle] <= last else (start, middle)
+            start = past_ties(values, start + share - 1)
             if start == rows:
                 break
-            edge = HALF * last + HALF * values[start]
-            edges[column, cut] = edge if edge < values[start] else last
+            edge = HALF * values[start - 1] + HALF * values[start]
+            edges[problem, column, cut] = edge if edge < values[start] else values[start - 1]
 
 
 @kernel(team=CHUNK)
@@ -76,10 +81,13 @@ def bin_rows(rows: Rows, bins: list[int]) -> Bins:
     capacity = max(8, 1 << (max(bins) - 1).bit_length())
     edges = device.empty((problems, groups * GROUP, capacity), np.float32)
     edges[...] = np.inf
-    for problem in range(problems):
-        ordered = rows.of(problem).T.copy()
-        ordered.sort(axis=1)
-        _cut_columns(device, 1, ordered, int(bins[problem]), edges[problem])
+    ordered = rows.x.swapaxes(1, 2).copy()
+    for columns, count in zip(ordered, rows.sizes, strict=True):
+        columns[:, count:] = np.inf
+        columns.sort(axis=1)
+    _cut_columns(
+        device, problems * groups, ordered, device.put(rows.sizes), device.put(bins), edges
+    )
     codes = xp.zeros((problems, size, groups * GROUP), np.uint8)
     _encode(device, problems * -(-size // CHUNK), rows.x, edges, codes)
     return Bins(codes, edges)

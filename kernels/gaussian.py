@@ -32,13 +32,17 @@ def class_moments(batch: Batch) -> Moments:
     width = batch.x.shape[2]
     sums = xp.zeros((len(batch), batch.classes, width))
     products = xp.zeros((len(batch), batch.classes, width, width))
-    step = max(1024, batch.device.tile_rows(32 * width))
-    for problem, label in np.ndindex(batch.counts.shape):
-        rows = batch.of_class(problem, label)
-        for start in range(0, len(rows), step):
-            tile = rows[start : start + step].astype(np.float64)
-            sums[problem, label] += tile.sum(axis=0)
-            products[problem, label] += tile.T @ tile
+    step = batch.device.tile_rows(len(batch) * width * (2 if batch.device.is_gpu else 32))
+    for label in range(batch.classes):
+        # Rows are sorted by class, so in all the problems a class lies in much the same rows.
+        first, last = batch.bounds[:, label].min(), batch.bounds[:, label + 1].max()
+        for start in range(first, last, step):
+            rows = slice(start, min(start + step, last))
+            tile = batch.x[:, rows].astype(np.float64)
+            if len(batch) > 1:
+                tile *= batch.members[:, label, rows, None]
+            sums[:, label] += (xp.ones((len(batch), 1, tile.shape[1])) @ tile)[:, 0]
+            products[:, label] += tile.swapaxes(1, 2) @ tile
     counts = batch.device.put(batch.counts, np.float64)
     means = sums / xp.maximum(counts, 1)[..., None]
     return Moments(counts, means, products - sums[..., None] * means[..., None, :])

@@ -130,13 +130,14 @@ class Kernel:
 
         return CudaKernel(self.function, self.team)
 
-    def __call__(self, device: Device, tasks: int, *arguments: Any) -> None:
+    def __call__(self, device: Device, tasks: int, *arguments: Any, team: int = 0) -> None:
+        """Run every task. On a GPU, `team` asks for fewer threads than the kernel allows."""
         if tasks == 0:
             return
         with _building:
             run = self.cuda if device.is_gpu else self.cpu
         if device.is_gpu:
-            run(tasks, arguments)
+            run(tasks, team or self.team, arguments)
         elif device.threads == 1:
             run(0, int(tasks), arguments)
         else:
@@ -146,5 +147,5 @@ class Kernel:
 
 
 def kernel(team: int) -> Callable[[Callable[..., None]], Kernel]:
-    """Make a `Kernel` whose team on a GPU has this many threads."""
+    """Make a `Kernel` whose team on a GPU has up to this many threads."""
     return lambda function: Kernel(function, team)

@@ -69,11 +69,11 @@ class CudaKernel:
             for operation in (lane, lanes, barrier, team_max, add_to)
         }
         compiled = team.retarget(function, on_device, reached, serial=False)
-        self.function, self.size = function, size
+        self.function = function
         self.entry = team.entry_point(_run_task, compiled, reached)
         self.compiled = cuda.jit(self.entry, cache=True, launch_bounds=size)
 
-    def __call__(self, tasks: int, arguments: tuple[Any, ...]) -> None:
+    def __call__(self, tasks: int, size: int, arguments: tuple[Any, ...]) -> None:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", message=".*Grid size.*under-utilization")
-            self.compiled[int(tasks), self.size, 0, 8 * (self.size + FAN_IN)](arguments)
+            self.compiled[int(tasks), size, 0, 8 * (size + FAN_IN)](arguments)

@@ -1,6 +1,7 @@
 """Writing a file or folder so that a failure leaves the old one, or nothing."""
 
 import fcntl
+import glob
 import os
 import shutil
 import tempfile
@@ -17,19 +18,28 @@ def staged(path: Path) -> Iterator[Path]:
     path = path.resolve()
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        scratch = Path(tempfile.mkdtemp(prefix=f".{path.name}.", dir=path.parent))
+        scratch = Path(tempfile.mkdtemp(prefix=_prefix(path), dir=path.parent))
     except OSError as error:
         raise _unwritable(path, error) from error
-    draft, previous = scratch / path.name, scratch / f"{path.name}.previous"
+    draft = scratch / path.name
     try:
         yield draft
         if path.is_dir():  # a folder cannot be renamed over another
-            path.rename(previous)
+            path.rename(scratch / f"{path.name}.previous")
         draft.replace(path)
     finally:
-        if previous.exists() and not path.exists():
-            previous.rename(path)
-        shutil.rmtree(scratch, ignore_errors=True)
+        _clear(scratch, path)
+
+
+def _prefix(path: Path) -> str:
+    return f".{path.name}.unfinished-"
+
+
+def _clear(scratch: Path, path: Path) -> None:
+    previous = scratch / f"{path.name}.previous"
+    if previous.exists() and not path.exists():
+        previous.rename(path)
+    shutil.rmtree(scratch, ignore_errors=True)
 
 
 @contextmanager
@@ -48,6 +58,8 @@ def locked(path: Path) -> Iterator[None]:
                 fcntl.flock(handle, fcntl.LOCK_EX)
             if os.fstat(handle.fileno()).st_nlink:  # else the writer before us removed this one
                 try:
+                    for scratch in path.parent.glob(glob.escape(_prefix(path)) + "*"):
+                        _clear(scratch, path)  # left by a writer that was killed
                     yield
                 finally:
                     marker.unlink(missing_ok=True)

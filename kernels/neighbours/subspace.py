@@ -1,9 +1,11 @@
 """An ensemble of exact nearest-neighbour searches, each in a random subspace.
 
-A GPU compares every pair; the CPU prunes most of them (`leaves.py`).
+Most pairs are never compared: `leaves.py` prunes them on the CPU and `projected.py` on a GPU.
 """
 
 from __future__ import annotations
+
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -56,16 +58,29 @@ def compare_all(device: Device, x: Array, queries: Array, subspaces: np.ndarray)
     return nearest
 
 
+def _searches(state: State, rows: Rows, sizes: np.ndarray) -> Iterator[Array]:
+    """Each problem's nearest rows (S, M), by the search that suits its device and size."""
+    device, subspaces = rows.device, rows.device.get(state["subspaces"])
+    if device.is_gpu:
+        from airweft.kernels.neighbours import projected  # the CPU's search needs no JAX
+
+        axes = projected.find_axes(device, state["x"], state["subspaces"])
+    for problem, size in enumerate(sizes):
+        x, queries = state["x"][problem, :size], rows.of(problem)
+        own = subspaces[problem][:, subspaces[problem, 0] >= 0]
+        if device.is_gpu:
+            seeds = compare_all(device, x, queries, np.arange(x.shape[1])[None])[0]
+            yield projected.prune_by_axes(device, x, queries, device.put(own), axes[problem], seeds)
+        elif min(size, 10 * len(queries)) >= LEAST_TO_PRUNE:
+            yield prune_leaves(device, x, queries, own)
+        else:
+            yield compare_all(device, x, queries, own)
+
+
 def predict(state: State, rows: Rows) -> Array:
     """Class probabilities (B, M, K): the share of subspaces whose nearest row is of each class."""
-    device = rows.device
-    counts, subspaces = device.get(state["counts"]), device.get(state["subspaces"])
-    result = device.xp.zeros((*rows.x.shape[:2], counts.shape[1]), np.float32)
-    for problem, size in enumerate(counts.sum(axis=1)):
-        prunes = not device.is_gpu and min(size, 10 * rows.sizes[problem]) >= LEAST_TO_PRUNE
-        own = subspaces[problem][:, subspaces[problem, 0] >= 0]
-        search = prune_leaves if prunes else compare_all
-        nearest = search(device, state["x"][problem, :size], rows.of(problem), own)
-        labels = state["y"][problem][nearest].T
-        result[problem, : len(labels)] = tally(device, labels, np.float32(1), counts.shape[1])
-    return result
+    device, counts = rows.device, rows.device.get(state["counts"])
+    labels = device.xp.zeros((*rows.x.shape[:2], state["subspaces"].shape[1]), np.int32)
+    for problem, nearest in enumerate(_searches(state, rows, counts.sum(axis=1))):
+        labels[problem, : nearest.shape[1]] = state["y"][problem][nearest].T
+    return tally(device, labels, np.float32(1), counts.shape[1])

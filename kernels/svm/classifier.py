@@ -62,9 +62,12 @@ def fit(batch: Batch, machines: Sequence[Machine], cost: float = 1.0) -> list[St
     device, xp = batch.device, batch.device.xp
     counts, bounds, classes = batch.counts, batch.bounds, batch.classes
     gains = 1 / np.outer([machine.scale**2 for machine in machines], batch.widths)
+    # Narrow and high-degree kernels take the most steps; started first, they leave no stragglers.
+    slowest_first = np.lexsort(([-own.degree for own in machines], [own.scale for own in machines]))
     tasks = [
         (machine, problem, a, b)
-        for machine, problem in np.ndindex(gains.shape)
+        for machine in slowest_first
+        for problem in range(len(batch))
         for a, b in combinations(np.flatnonzero(counts[problem]), 2)
     ]
     machine, problem, a, b = np.array(tasks).T

@@ -8,7 +8,7 @@ import numpy as np
 
 from airweft.kernels.device import Array, Device
 from airweft.kernels.scalar import HALF, ONE, TWO, ZERO, larger, smaller
-from airweft.kernels.team import kernel, lane, lanes, portable
+from airweft.kernels.team import SERIAL, kernel, lane, lanes, portable
 
 # A kernel function is a degree and a gain γ: (1 + γ·x·z)^degree, or exp(−γ‖x − z‖²) for degree 0.
 GAUSSIAN = 0
@@ -52,21 +52,29 @@ def _add_terms(
 ) -> None:
     """Add one machine's terms for a slab of centres and a chunk of rows to that slab's sums."""
     slabs, machines = sums.shape[0], sums.shape[1]
-    slab, machine = task % slabs, task // slabs % machines
+    machine, slab = task % machines, task // machines % slabs
     start = task // (slabs * machines) * CHUNK
     degree, gain, own_norms = degrees[machine], gains[machine], norms[start : start + CHUNK]
-    for centre in range(slab * SLAB, min((slab + 1) * SLAB, len(dots))):
-        own_dots, norm = dots[centre, start:], centre_norms[first + centre]
-        for output in range(coefficients.shape[2]):
-            weight, totals = (
-                coefficients[machine, first + centre, output],
-                sums[slab, machine, output, start:],
-            )
-            if weight != 0:  # most rows support few of the margins, or none
-                for row in range(lane(), len(own_norms), lanes()):
-                    totals[row] += weight * kernel_value(
-                        degree, gain, own_dots[row], norm, own_norms[row]
-                    )
+    part = slice(slab * SLAB, (slab + 1) * SLAB)
+    own_dots, others = dots[part], centre_norms[first:][part]
+    for output in range(coefficients.shape[2]):
+        weights = coefficients[machine, first:][part, output]
+        totals = sums[slab, machine, output, start:]
+        # Most weights are zero. The CPU vectorises over rows; a GPU thread keeps its row's total.
+        if SERIAL:
+            for centre in range(len(own_dots)):
+                weight, norm, products = weights[centre], others[centre], own_dots[centre, start:]
+                for row in range(len(own_norms) if weight != 0 else 0):
+                    value = kernel_value(degree, gain, products[row], norm, own_norms[row])
+                    totals[row] += weight * value
+        else:
+            for row in range(lane(), len(own_norms), lanes()):
+                total, norm, column = ZERO, own_norms[row], own_dots[:, start + row]
+                for centre in range(len(own_dots)):
+                    if weights[centre] != 0:
+                        value = kernel_value(degree, gain, column[centre], norm, others[centre])
+                        total += weights[centre] * value
+                totals[row] += total
 
 
 def kernel_sums(

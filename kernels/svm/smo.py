@@ -38,16 +38,19 @@ def run_of(dual: Array, side: int, cost: Any) -> tuple[Any, Any, Any, Any, Any]:
 
 @portable
 def fetch(dual: Array, dots: Array, work: Array) -> None:
-    """Touch a row's cache lines in eight streams, which a CPU loads faster than it does one."""
+    """Touch a row's cache lines many at a time, so that the pass over it does not wait on each."""
+    first, second, total = dots[dual[FIRST_START] :], dots[dual[SECOND_START] :], ZERO
     if SERIAL:
-        first, second = dots[dual[FIRST_START] :], dots[dual[SECOND_START] :]
         first_step, second_step = dual[FIRST_SIZE] // 4, dual[SECOND_SIZE] // 4
-        total = ZERO
         for at in range(0, min(first_step, second_step), 16):
             for stream in range(4):
                 total += first[np.uint64(at + stream * first_step)]
                 total += second[np.uint64(at + stream * second_step)]
-        work[ROW, -1] = total  # a spare cell, so that the loads are not optimised away
+    else:
+        for at in range(8 * lane(), min(dual[FIRST_SIZE], dual[SECOND_SIZE]), 8 * lanes()):
+            total += first[at] + second[at]
+    if total == INFINITY:  # never, but the loads must seem to matter
+        work[ROW, -1] = total
 
 
 @portable

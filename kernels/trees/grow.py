@@ -14,6 +14,8 @@ from airweft.kernels.trees.histogram import best_split, fill_histogram, in_use, 
 
 # A tree's amounts sum to at most this, which leaves room in int32.
 FULL_SCALE = 2**30
+# Bagged trees are many and their nodes small, so on a GPU their teams are too.
+SAMPLING_TEAM = 128
 # A node's fields. LEFT is 0 for a leaf; the right child follows the left.
 FEATURE, BIN, LEFT, START, STOP, SLOT = range(6)
 
@@ -123,7 +125,7 @@ def next_leaf(gains: Array, count: int) -> int:
     return LOW_32 - packed_index(key) if packed_value(key) > 0 else count
 
 
-@kernel(team=256)
+@kernel(team=1024)
 def _grow(
     tree: int,
     all_codes: Array,
@@ -271,6 +273,7 @@ class Grower:
             self.histograms,
             self.scratch,
             self.cell_gains,
+            team=SAMPLING_TEAM if self.rule.sample else 0,
         )
         used = int(nodes[..., LEFT].max()) + 2 if self.rule.sample else capacity
         nodes = nodes[:, :used].reshape(*self.shape, used, 6)

@@ -43,12 +43,11 @@ def simulated_gpu():
     team_cuda.cuda, team_cuda.FAN_IN = RunningKernel(), 2
     launch, call = team_cuda.CudaKernel.__call__, dense.Dense.__call__
 
-    def launch_and_record(self, tasks, arguments):
+    def launch_and_record(self, tasks, _, arguments):
         name = f"{self.function.__module__}:{self.function.__name__}"
         path = record / f"{abs(hash(name + describe(arguments)))}.cuda"
         path.write_bytes(pickle.dumps((name, arguments)))
-        self.size = TEAM
-        launch(self, tasks, arguments)
+        launch(self, tasks, TEAM, arguments)
 
     def lower_and_call(self, device, *arrays):
         path = record / f"{self.function.__module__}:{self.function.__name__}.jax"
