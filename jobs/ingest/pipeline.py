@@ -37,19 +37,16 @@ def run(files: Any, out: str | os.PathLike[str] | None, options: IngestOptions) 
             raise InputError("--append needs --out, the network to add to.")
         with closing(Spool(None)) as spool:
             parts = list(_builder(files, None, options, spool).parts())
-        return parts[-1].assign({name: part[name] for part in parts for name in part.data_vars})[
-            [name for part in parts for name in part.data_vars]
-        ]
+        variables = {name: part[name].variable for part in parts for name in part.data_vars}
+        return xr.Dataset(variables, parts[-1].coords, parts[-1].attrs)
     path = Path(out)
-    if is_store(path) and not (options.append or options.overwrite):
-        raise InputError(
-            f"{path} exists. Pass --append to add to it, or --overwrite to replace it."
-        )
-    check_destination(path, overwrite=True)
+    replace = options.append or options.overwrite
     # The spool goes beside the store, because a cluster's /tmp is often small or held in memory.
     with locked(path), closing(Spool(path.resolve().parent)) as spool:
-        parts = _builder(files, path, options, spool).parts()  # type: ignore[assignment]
-        write_parts(parts, path, overwrite=options.append or options.overwrite)
+        if is_store(path) and not replace:
+            raise InputError(f"{path} exists. Pass --append to add to it, or --overwrite.")
+        check_destination(path, overwrite=True)
+        write_parts(_builder(files, path, options, spool).parts(), path, overwrite=replace)
     return open_network(path)
 
 

@@ -33,10 +33,9 @@ def _padded(*widths: int) -> Callable[..., str]:
     """Join codes, with the leading zeros that a spreadsheet drops."""
 
     def join(*cells: str) -> str:
-        return "".join(
-            f"{int(float(c)):0{w}}" if re.fullmatch(r"\d+(\.0)?", c) else c
-            for c, w in zip(cells, widths, strict=True)
-        )
+        own = ((0,) * len(cells) + widths)[-len(cells) :]  # a user may have cut the first columns
+        codes = (str(int(float(c))) if re.fullmatch(r"\d{1,12}(\.0)?", c) else c for c in cells)
+        return "".join(map(str.zfill, codes, own))
 
     return join
 

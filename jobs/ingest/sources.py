@@ -3,6 +3,7 @@
 import bz2
 import glob
 import io
+import json
 import lzma
 import os
 import re
@@ -42,6 +43,7 @@ _DEEPEST_PACKING = 3
 _UNREADABLE: tuple[Any, ...] = (
     OSError, EOFError, zlib.error, isal_zlib.error, lzma.LZMAError, zipfile.BadZipFile,
     NotImplementedError, pa.ArrowException, python_calamine.CalamineError,
+    UnicodeDecodeError, json.JSONDecodeError,
 )  # fmt: skip
 
 
@@ -169,7 +171,9 @@ class Sources:
 
     def _workbook(self, name: str, stream: IO[bytes]) -> Iterator[Table]:
         workbook = python_calamine.CalamineWorkbook.from_filelike(stream)
-        sheets, tables = workbook.sheet_names, []
+        kind = python_calamine.SheetTypeEnum.WorkSheet  # as against a chart
+        sheets = [sheet.name for sheet in workbook.sheets_metadata if sheet.typ == kind]
+        tables = []
         for sheet in sheets:
             cells = workbook.get_sheet_by_name(sheet, load_merged_cells=False)
             tables.append(sheet_table(f"{name}, sheet {sheet}" if len(sheets) > 1 else name, cells))

@@ -50,7 +50,8 @@ def parquet_table(name: str, stream: IO[bytes]) -> Table | xr.Dataset:
     """A Parquet file as a table, or as the network that it was exported from."""
     file = pyarrow.parquet.ParquetFile(stream, pre_buffer=False)
     limits.check(file.metadata.num_rows, limits.ROWS, "rows", name)
-    if description := (file.schema_arrow.metadata or {}).get(PARQUET_KEY):
+    description = (file.schema_arrow.metadata or {}).get(PARQUET_KEY)
+    if description and {"time", "station"} <= set(file.schema_arrow.names):
         return _exported_network(file.read(use_threads=False).to_pandas(), json.loads(description))
     names = [field.name for field in file.schema_arrow if not pa.types.is_nested(field.type)]
 

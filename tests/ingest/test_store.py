@@ -96,6 +96,15 @@ def test_a_store_survives_refusals(store, write):
     xr.testing.assert_identical(open_network(store), before)
 
 
+def test_a_store_that_a_killed_writer_set_aside_comes_back(store, write):
+    scratch = store.with_name(".net.zarr.unfinished-x")
+    scratch.mkdir()
+    store.rename(scratch / "net.zarr.previous")
+    network = airweft.ingest(write(FIRST.replace(",B,", ",C,")), store, append=True)
+    assert network.station.values.tolist() == ["B", "C"]
+    assert not scratch.exists()
+
+
 def test_simultaneous_appends_lose_nothing(store, write):
     files = [write(FIRST.replace(",B,", f",{name},"), f"{name}.csv") for name in "CDE"]
     with ThreadPoolExecutor(3) as pool:
