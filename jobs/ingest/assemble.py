@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import groupby
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +16,7 @@ from airweft.jobs.ingest.rivals import Referee, Rows
 from airweft.jobs.network.dataset import Flag
 
 _RIVALS_AT_ONCE = 4_000_000
+_SKIPPED = "empty rows dropped from the hour that the clocks skip"
 
 
 class Cells(NamedTuple):
@@ -84,6 +84,7 @@ class Assembler:
     def _rows(self, quantity: Quantity) -> Iterator[Rows]:
         """The rows that have a value or withdraw one, placed rightly around clock changes."""
         repeated: list[pd.DataFrame] = []
+        skipped = 0
         for piece, rows in zip(quantity.pieces, self._all_rows(quantity), strict=True):
             part, present = piece.part, ~np.isnan(rows.value)
             invalid = rows.state & np.uint8(Flag.MASKED_INVALID) != 0
@@ -93,9 +94,8 @@ class Assembler:
                 if (skips & present & ~invalid).any():
                     raise InputError(part.jump)
                 wanted &= ~skips
-                self.collector.summary.note(
-                    "Empty rows in the hour that clocks skip", Path(part.name).name
-                )
+                skipped += int(skips.sum())
+                self.collector.summary.counts[quantity.name][_SKIPPED] = skipped
             if part.intervals.repeats is not None:
                 later = self._by_row(part.intervals.repeats // self.axes.step, piece)
                 frame = pd.DataFrame(Rows.joined([rows.where(later > 0)])._asdict())

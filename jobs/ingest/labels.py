@@ -17,6 +17,7 @@ from airweft.jobs.ingest.vocabulary import (
 from airweft.jobs.network.units import parse_unit
 
 _KEYED = ("station", "latitude", "longitude", "unit", "quantity", "zone")
+_TOO_BROAD = ("city", "code")  # to name a station in a title
 _EVERYDAY_WORDS = {"no", "co", "bc", "ws", "wd", "temp", "tmp", "pres", "rain"}
 _PERIOD = r"(?<![A-Za-z0-9])(19|20)\d\d([-_.]?[01]\d([-_.]?[0-3]\d)?)?(?![0-9A-Za-z])"
 
@@ -40,12 +41,13 @@ def read_labels(head: Rows, header: Header) -> Labels:
     stacked = [row[:width] for row in padded[header.row :] if any(row)]
     time_column, touching, ranks = min(header.time.values()), True, dict[str, int]()
     for row in reversed(padded[: header.row]):
-        name, values = _key_and_values(row)
-        role = role_of(name)
-        if role in _KEYED and any(values) and key(name) not in ("city", "code"):
+        facts = _facts(row)
+        for name, role, values in facts:
             if precedence(name, role) <= ranks.get(role, 10**6):
                 ranks[role], labels.keyed[role] = precedence(name, role), _spread(values, width)
-        elif touching and any(row[:width]) and not any(row[: time_column + 1]):
+        if facts and ":" not in "".join(row):
+            continue
+        if touching and not facts and any(row[:width]) and not any(row[: time_column + 1]):
             stacked.insert(0, row[:width])
         elif any(row):
             touching = False
@@ -54,12 +56,19 @@ def read_labels(head: Rows, header: Header) -> Labels:
     return labels
 
 
-def _key_and_values(row: list[str]) -> tuple[str, list[str]]:
-    """Both `Station,,Dongsi` and `# Station: Dongsi`."""
-    if ":" in row[0] and not any(row[1:]):
-        name, _, value = row[0].partition(":")
-        return name, [value.strip()]
-    return row[0], ["", *row[1:]]
+def _facts(row: list[str]) -> list[tuple[str, str, list[str]]]:
+    """Key, role and values, from `Station,,Dongsi` or `Means - Station: Dongsi; Unit: ppb`."""
+    pairs = [(row[0], ["", *row[1:]])]
+    for text in filter(lambda text: ":" in text, row):
+        # A dash or semicolon ends a value only where another key follows.
+        for part in re.split(r"(?:\s-\s|[;,|]|\s\s)(?=[^:;,|]*:)", text[:500]):
+            name, _, value = part.partition(":")
+            pairs.append((name, [value.strip()]))
+    return [
+        (name, role, values)
+        for name, values in pairs
+        if any(values) and (role := role_of(name) or "") in _KEYED and key(name) not in _TOO_BROAD
+    ]
 
 
 def _spread(values: list[str], width: int) -> list[str]:

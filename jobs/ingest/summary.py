@@ -45,7 +45,7 @@ class Summary:
     def quantity(self, name: str, unit: str, values: int, shift: str) -> None:
         sources = " and ".join(self._sources[name])
         unit = "unit unknown" if unit == UNKNOWN else unit + f" from {sources}" * bool(sources)
-        done = [f"{count:,} {what}" for what, count in self.counts[name].items()]
+        done = [f"{count:,} {what}" for what, count in self.counts[name].items() if count]
         self._quantities.append(f"  {name}: {counted(values, 'value')}, {unit}")
         self._quantities += [f"    {line}" for line in [*done, shift] if line]
 

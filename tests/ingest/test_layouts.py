@@ -208,6 +208,18 @@ def test_names_from_file_names_and_titles(write):
     check_same(airweft.ingest(files))
 
 
+@pytest.mark.parametrize(
+    "title",
+    [
+        "Daily means - Station: Gebze - MTHM; Pollutant: CO; Unit: mg/m3",
+        "# Site name: Gebze - MTHM,Parameter: carbon monoxide (mg/m³)",
+        "CO in mg/m3\nStation:,Gebze - MTHM",
+    ],
+)
+def test_titles_give_station_quantity_and_unit(read, title):
+    assert values(read(f"{title}\ndate,value\n2024-01-31,0.5\n"), "CO", "Gebze - MTHM") == [500]
+
+
 def test_flags_name_any_other_columns(read):
     text = """
         wann,wo,was,wieviel

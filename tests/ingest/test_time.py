@@ -83,7 +83,9 @@ def test_equal_values_fill_both_repeated_hours(read):
 
 def test_the_skipped_hour_may_only_be_empty(read):
     text = "time,NO2\n2024-03-31 01:00,1\n2024-03-31 02:00,{}\n2024-03-31 03:00,3\n"
-    assert values(read(text.format(""), timezone="Europe/Madrid"), "NO2") == [1, 3]
+    network = read(text.format(""), timezone="Europe/Madrid")
+    assert values(network, "NO2") == [1, 3]
+    assert "1 empty rows dropped" in network.attrs["summary"]
     with pytest.raises(InputError, match=r"row 3: the clocks skip.*--clock"):
         read(text.format(2), timezone="Europe/Madrid")
 
