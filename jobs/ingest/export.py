@@ -16,6 +16,7 @@ from airweft.jobs.errors import InputError
 from airweft.jobs.network.dataset import DAY, open_network, quantities, time_step
 from airweft.jobs.network.staging import staged
 from airweft.jobs.network.units import POLLUTANTS
+from airweft.jobs.spreadsheet import inert
 
 PARQUET_KEY = b"airweft"
 
@@ -67,7 +68,7 @@ def _csv(dataset: xr.Dataset, path: Path) -> None:
     hours = [f"{name}_hours" for name in measured if f"{name}_hours" in dataset]
     names = [*measured, *hours, *(axis for axis in ("latitude", "longitude") if axis in dataset)]
     header = [_openair_name(name) for name in ("time", "station", *names)]
-    stations = np.array([_inert(name) for name in dataset["station"].values], object)
+    stations = np.array([inert(name) for name in dataset["station"].values], object)
     with pa.output_stream(path, compression="detect") as stream:
         for position, table in enumerate(_tables(dataset.assign_coords(station=stations), names)):
             if time_step(dataset) >= DAY:
@@ -78,12 +79,7 @@ def _csv(dataset: xr.Dataset, path: Path) -> None:
 
 def _openair_name(name: str) -> str:
     quantity = name.removesuffix("_hours")
-    return _inert(_OPENAIR.get(quantity, quantity) + name[len(quantity) :])
-
-
-def _inert(text: str) -> str:
-    """Keep a spreadsheet from running a name as a formula."""
-    return "'" + text if text.startswith(("=", "+", "-", "@", "\t", "\r")) else text
+    return inert(_OPENAIR.get(quantity, quantity) + name[len(quantity) :])
 
 
 def _parquet(dataset: xr.Dataset, path: Path) -> None:

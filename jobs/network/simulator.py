@@ -75,7 +75,7 @@ def simulate(*, days: int = 365, stations: int = 8, seed: int = 0, gaps: bool = 
     for name, values, units, group in [
         ("ws", speed, "m/s", "weather"),
         ("wd", direction, "°", "weather"),
-        ("temperature", temperature, "°C", "weather"),
+        ("temp", temperature, "°C", "weather"),
         ("tonnage", tonnage, "1000 GT", "ships"),
     ]:
         variables[name] = ("time", values, {"units": units, "group": group})

@@ -7,11 +7,12 @@ import xarray as xr
 
 from airweft.hpc.store import atomic_write
 from airweft.jobs.network.staging import staged
+from airweft.jobs.spreadsheet import FORMULA_START
 
 
 def write_table(table: pd.DataFrame, path: Path) -> None:
     """CSV in which text that a spreadsheet would run as a formula starts with an apostrophe."""
-    safe = table.replace(r"^(?=\s*[=+\-@]|[\t\r])", "'", regex=True)
+    safe = table.replace(FORMULA_START.pattern, "'", regex=True)
     with atomic_write(path) as file:
         safe.to_csv(file, index=False, float_format="%.6g", lineterminator="\r\n")
 
