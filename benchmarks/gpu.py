@@ -69,6 +69,7 @@ class Bench:
             return {}
         import torch
 
+        self.device.xp.get_default_memory_pool().free_all_blocks()
         table, folds, fastest = torch.as_tensor(self.table).cuda(), self.folds[:3], {}
 
         def per_fold(work: Any) -> tuple[float, list[Any]]:
@@ -98,7 +99,6 @@ class Bench:
         repeats = 3 if result["first_seconds"] < 15 else 1
         times = [run(self.folds, self.device)[0] for _ in range(repeats)]
         result["seconds"] = statistics.median(times)
-        self.device.release()
         run(self.cpu_folds[:1], self.cpu)
         seconds, expected = run(self.cpu_folds, self.cpu)
         result["cpu_seconds"] = seconds * len(self.folds) / len(self.cpu_folds)

@@ -56,6 +56,7 @@ def _run_batch(device: Device, function: Any, arrays: Any) -> Any:
     if device.xp is np:  # the CUDA simulator
         return _run_on_host(function, arrays)
     arrays = jax.tree.map(device.put, arrays)
+    device.release()
     device.wait()
     with jax.enable_x64(), jax.default_matmul_precision("highest"):
         results = jax.block_until_ready(function(*jax.tree.map(jax.dlpack.from_dlpack, arrays)))

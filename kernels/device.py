@@ -110,8 +110,11 @@ class Device:
             self.xp.cuda.get_current_stream().synchronize()
 
     def release(self) -> None:
-        """Hand CuPy's idle memory back, so that JAX can have it."""
-        if self.xp is not np:
+        """Hand CuPy's idle memory back if the card is half full, so that JAX can have it."""
+        if self.xp is np:
+            return
+        free, total = self.xp.cuda.runtime.memGetInfo()
+        if 2 * free < total:
             self.xp.get_default_memory_pool().free_all_blocks()
 
 

@@ -49,7 +49,6 @@ def _solve(batch: Batch, duals: np.ndarray, gains: np.ndarray, cost: float) -> t
         tables = [batch.of(problem) for problem in problems]
         start = (beta[own], gradient[own])
         beta[own], gradient[own] = smo.solve(device, tables, local, gains[tasks], *start, cost)
-    device.release()
     return beta, gradient
 
 
