@@ -1,0 +1,1 @@
+"""Vector autoregressions, fuzzy k-medoids, and the rebuilding of closed monitors."""
