@@ -9,6 +9,7 @@ import argparse
 import statistics
 import sys
 import traceback
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -16,13 +17,14 @@ ROOT = Path(__file__).resolve().parents[1]
 sys.path[:1] = [str(ROOT / "src"), str(ROOT)]
 
 import numpy as np  # noqa: E402
+from threadpoolctl import threadpool_limits  # noqa: E402
 
 from airweft.jobs.models.presets import CHANGE_BOOST, FAMILIES, PRESETS  # noqa: E402
-from airweft.kernels.device import DeviceError, own_process, resolve  # noqa: E402
-from benchmarks import gpu_peers, tables  # noqa: E402
+from airweft.kernels.device import Device, DeviceError, own_process, resolve  # noqa: E402
+from benchmarks import gpu_peers, gpu_redundancy, tables  # noqa: E402
 from benchmarks.timing import MRMR, accuracy, run_folds, timed, write_record  # noqa: E402
 
-CASES = {
+MODELS = {
     **{family: names for family, names in FAMILIES.items() if family != "ensemble"},
     "ensemble-trees": FAMILIES["ensemble"][:3],
     "ensemble-subspace": FAMILIES["ensemble"][3:],
@@ -30,6 +32,8 @@ CASES = {
     MRMR: (MRMR,),
     "scenario": PRESETS,
 }
+ARRAYS = gpu_redundancy.CASES
+CASES = [*MODELS, *ARRAYS]
 # The share of predicted classes that must equal the CPU's. Where training feeds on its own
 # rounding, the two drift apart like two seeds do, and the accuracies are the closer check.
 AGREEMENT = {"net": 0.9, "ensemble-boosted": 0.95, "ensemble-rusboost": 0.95, CHANGE_BOOST: 0.93}
@@ -89,21 +93,38 @@ class Bench:
         total = preparing + sum(peer["seconds"] for peer in fastest.values())
         return {"peer_seconds": total, "peers": fastest}
 
-    def measure(self, names: tuple[str, ...], result: dict[str, Any]) -> None:
-        """Fill in `result` as figures arrive, so that a failure keeps the earlier ones."""
-
-        def run(folds: list[Any], device: Any) -> tuple[float, Any]:
-            return timed(lambda: run_folds(self.table, folds, names, device))
-
-        result["first_seconds"], found = run(self.folds, self.device)
-        repeats = 3 if result["first_seconds"] < 15 else 1
-        times = [run(self.folds, self.device)[0] for _ in range(repeats)]
+    def time_both(self, run: Callable[[Device], Any], result: dict[str, Any]) -> tuple[Any, Any]:
+        """Time `run` on each device, and return what it gave there."""
+        result["first_seconds"], found = timed(lambda: run(self.device))
+        times = [timed(lambda: run(self.device))[0]]
+        times += [timed(lambda: run(self.device))[0] for _ in range(2 if times[0] < 3 else 0)]
         result["seconds"] = statistics.median(times)
-        run(self.cpu_folds[:1], self.cpu)
-        seconds, expected = run(self.cpu_folds, self.cpu)
-        result["cpu_seconds"] = seconds * len(self.folds) / len(self.cpu_folds)
+        run(self.cpu)
+        result["cpu_seconds"], expected = timed(lambda: run(self.cpu))
+        return found, expected
+
+    def measure(self, case: str, result: dict[str, Any]) -> None:
+        """Fill in `result` as figures arrive, so that a failure keeps the earlier ones."""
+        if case in MODELS:
+            self.measure_models(MODELS[case], result)
+            return
+        with threadpool_limits(1, "blas"):
+            found, expected = self.time_both(ARRAYS[case](not self.device.is_gpu), result)
+        for name, array in expected.items():
+            share = np.isclose(found[name], array, rtol=1e-6, atol=1e-9, equal_nan=True).mean()
+            checks = result.setdefault("checks", {})
+            checks[name] = {"agreement": float(share), "passed": bool(share == 1)}
+
+    def measure_models(self, names: tuple[str, ...], result: dict[str, Any]) -> None:
+        """The CPU does one fold a core, and its time is scaled to all the folds."""
+
+        def run(device: Device) -> Any:
+            folds = self.folds if device is self.device else self.cpu_folds
+            return run_folds(self.table, folds, names, device)
+
+        found, expected = self.time_both(run, result)
+        result["cpu_seconds"] *= len(self.folds) / len(self.cpu_folds)
         result["checks"] = {name: self.check(name, found, expected) for name in names}
-        result["passed"] = all(check["passed"] for check in result["checks"].values())
         if names != PRESETS:
             result |= self.time_peers(names)
 
@@ -144,7 +165,8 @@ def main() -> int:
     for case in chosen:
         results[case] = {}
         try:
-            bench.measure(CASES[case], results[case])
+            bench.measure(case, results[case])
+            results[case]["passed"] = all(own["passed"] for own in results[case]["checks"].values())
         except Exception as error:
             traceback.print_exc()
             results[case] |= {"passed": False, "error": type(error).__name__}

@@ -120,7 +120,7 @@ def prune_by_axes(
     names, order = (x @ direction).argsort(), (queries @ direction).argsort()
     places = xp.empty_like(names)
     places[names] = xp.arange(len(x))
-    names = xp.concatenate([names, xp.broadcast_to(names[-1:], (-len(x) % LEAF,))])
+    names = names[xp.minimum(xp.arange(len(x) + -len(x) % LEAF), len(x) - 1)]
     x, asked, flat = x[names], queries[order].T.copy(), axes.swapaxes(0, 1).reshape(x.shape[1], -1)
     leads = (x @ flat).reshape(len(x), count, AXES)
     firsts = leads[..., 0].reshape(-1, LEAF, count)

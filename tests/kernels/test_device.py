@@ -7,6 +7,7 @@ import jax
 import numpy as np
 import pytest
 
+from airweft.jobs.models.presets import CHANGE_BOOST, PRESETS
 from airweft.kernels import gaussian
 from airweft.kernels.device import DeviceError, resolve
 from tests.kernels.cases import blobs
@@ -46,5 +47,6 @@ def test_the_gpu_benchmark_runs_small_on_the_cpu(tmp_path):
     command = [sys.executable, ROOT / "benchmarks/gpu.py", "--device", "cpu", "--out", record]
     subprocess.run(command, check=True, cwd=tmp_path, capture_output=True)
     cases = json.loads(record.read_text())["cases"]
-    assert len({name for case in cases.values() for name in case["checks"]}) == 31
+    checked = {name for case in cases.values() for name in case["checks"]}
+    assert checked > {*PRESETS, CHANGE_BOOST, "mrmr"}
     assert all(case["passed"] for case in cases.values())
