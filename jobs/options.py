@@ -101,7 +101,7 @@ def explain(error: ValidationError) -> str:
     sentences = []
     for problem in error.errors():
         message = problem["msg"].removeprefix("Value error, ").rstrip(".")
-        place = f"--{problem['loc'][0]}: " if problem["loc"] else ""
+        place = f"--{str(problem['loc'][0]).replace('_', '-')}: " if problem["loc"] else ""
         if problem["type"] == "extra_forbidden":
             message = "there is no such option"
         elif problem["type"] not in ("value_error", "missing"):

@@ -38,6 +38,14 @@ def hourly_means(dataset: xr.Dataset, capture: float = 0.75) -> xr.Dataset:
     return dataset if time_step(dataset) == HOUR else _means(dataset, HOUR, capture)
 
 
+def weekly_means(days: NDArray, least: int = 4) -> NDArray:
+    """Means of each seven days along the last axis, missing unless `least` of them are valid."""
+    weeks = days.reshape(*days.shape[:-1], days.shape[-1] // 7, 7)
+    valid, ones = ~np.isnan(weeks), np.ones(7)
+    counts = valid @ ones
+    return np.where(valid, weeks, 0) @ ones / np.where(counts >= least, counts, np.nan)
+
+
 def _with_enough_hours(dataset: xr.Dataset, capture: float) -> xr.Dataset:
     result = dataset.copy()
     for name in quantities(dataset):

@@ -43,7 +43,7 @@ def inspect(
             period=coverage.describe_period(dataset),
             dates=[f"{times[at]:%Y-%m-%d}" for at in (0, len(times) // 2, -1)],
             heat_maps=[_heat_map(dataset[name], table) for name in quantities(dataset)],
-            map=_station_map(dataset),
+            map=station_map(dataset),
             summary=dataset.attrs.get("summary"),
         )
     return table
@@ -73,7 +73,7 @@ def _heat_map(series: xr.DataArray, table: pd.DataFrame) -> dict[str, Any]:
     }
 
 
-def _station_map(dataset: xr.Dataset) -> dict[str, Any] | None:
+def station_map(dataset: xr.Dataset) -> dict[str, Any] | None:
     """Stations on a plane with north up and the same scale both ways."""
     if "latitude" not in dataset or "longitude" not in dataset:
         return None

@@ -5,7 +5,8 @@ They hold none of the user's text. Names and units go in the caption, where the 
 
 import base64
 import io
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import matplotlib as mpl
 import numpy as np
@@ -13,6 +14,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 
 from airweft.jobs.network.limits import Limit
 
@@ -53,6 +55,20 @@ def weekly_profile(values: pd.Series, rows_per_day: int) -> str:
     axes.set_xticks(range(8), [""] * 8)
     axes.set_xticks(np.arange(7) + 0.5, _DAYS, minor=True)
     axes.tick_params(axis="x", which="minor", length=0)
+    return _address(axes)
+
+
+def lines(curves: Mapping[str, tuple[Any, Any]], across: str, up: str) -> str:
+    """Curves of (x, y) by label, over whole numbers. A curve of one point is a diamond."""
+    axes = _axes()
+    axes.set_position((0.13, 0.17, 0.84, 0.66))
+    for label, (x, y) in curves.items():
+        axes.plot(x, y, marker="D" if len(x) == 1 else ".", label=label)
+    if any(curves):
+        axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2, frameon=False, fontsize=9)
+    axes.set(xlabel=across, ylabel=up)
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    axes.margins(0.04)
     return _address(axes)
 
 

@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 __version__ = "0.1.0"
-__all__ = ["InputError", "classify", "demo", "export", "ingest", "inspect"]
+__all__ = ["InputError", "classify", "demo", "export", "ingest", "inspect", "redundancy"]
 
 # Imported on first use, so that the command line starts without JAX, Numba or xarray.
 _HOMES = {
@@ -14,6 +14,7 @@ _HOMES = {
     "export": "airweft.jobs.ingest.export",
     "ingest": "airweft.jobs.ingest",
     "inspect": "airweft.jobs.report.coverage",
+    "redundancy": "airweft.jobs.redundancy.run",
 }
 
 if TYPE_CHECKING:
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from airweft.jobs.errors import InputError
     from airweft.jobs.ingest import ingest
     from airweft.jobs.ingest.export import export
+    from airweft.jobs.redundancy.run import redundancy
     from airweft.jobs.report.coverage import inspect
 
 

@@ -11,7 +11,7 @@ from cyclopts import App, CycloptsError, Parameter
 from pydantic import ValidationError
 
 import airweft
-from airweft.cli import data
+from airweft.cli import data, redundancy
 from airweft.hpc.errors import RunError
 from airweft.jobs.classify.config import ClassifyOptions
 from airweft.jobs.errors import InputError
@@ -32,6 +32,7 @@ app = App(
 )
 for data_command in (data.ingest, data.inspect, data.export):
     app.command(data_command)
+app.command(redundancy.redundancy)
 
 
 @app.command

@@ -1,0 +1,1 @@
+"""Which monitors could close, and what would be lost."""
