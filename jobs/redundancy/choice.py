@@ -11,6 +11,7 @@ from airweft.jobs.redundancy.monitors import Monitors
 from airweft.jobs.redundancy.rebuilding import Errors, Rebuilder
 from airweft.kernels.device import Device
 from airweft.kernels.redundancy.closing import Rules, closing_order
+from airweft.kernels.redundancy.rebuild import Regressions
 
 LISTED, NEAR, UNCHECKED = "must stay", "near or over a limit", "its limit cannot be checked"
 LAST, POOR, SPARE = "last in its zone", "cannot be rebuilt", "the budget is met"
@@ -59,10 +60,14 @@ class Choice:
             return np.nan_to_num(np.maximum(allowed, 0) ** 2 - (1 - scores["skill"]) ** 2, nan=-1)
 
         self._validated = np.full(len(data.days), np.nan)
-        room = validate(free, free[:0])
+        testable = np.flatnonzero(self.testable)
+        room = validate(testable, free[:0])[np.isin(testable, free)]
+        # A fit's own error misses the drift between years, so each starts from its validated one.
+        self._drift = np.nan_to_num((1 - self._validated) ** 2, nan=1)
+        self._drift[testable] -= device.get(self.rebuilder.regressions(device, testable).error)
         self._reason[free[room < 0]] = POOR
         self._targets = targets = free[room >= 0]
-        fit = self.rebuilder.regressions(device, targets)
+        fit = self._fit(device, targets)
         self._bounds = device.get(fit.error) + room[room >= 0]
         for attempt in count():
             if attempt <= _RETRIES:  # after that, those that fail stay and none takes their place
@@ -73,6 +78,12 @@ class Choice:
             self._bounds[np.isin(targets, closed[failing])] = -np.inf
             closed = closed[~failing]
         self.proposed = closed
+
+    def _fit(
+        self, device: Device, targets: np.ndarray, weeks: np.ndarray | None = None
+    ) -> Regressions:
+        fit = self.rebuilder.regressions(device, targets, weeks)
+        return fit._replace(error=fit.error + device.put(self._drift[targets]))
 
     def _tolerated(self, scores: Arrays) -> np.ndarray | float:
         """The tolerance as a share of climatology's RMSE."""
@@ -100,10 +111,10 @@ class Choice:
         """The order of closing with no bound on the error, and with no protection unless asked."""
         targets = self.free if protect else np.flatnonzero(self.testable)
         rules = self._rules(targets, budget, np.full(len(targets), np.inf), zones=protect)
-        return closing_order(device, self.rebuilder.regressions(device, targets), targets, rules)
+        return closing_order(device, self._fit(device, targets), targets, rules)
 
     def resampled(self, device: Device, weeks: np.ndarray) -> np.ndarray:
-        fit = self.rebuilder.regressions(device, self._targets, weeks)
+        fit = self._fit(device, self._targets, weeks)
         return closing_order(device, fit, self._targets, self._own_rules())
 
     def decide(self, device: Device) -> Arrays:

@@ -63,7 +63,7 @@ def lines(curves: Mapping[str, tuple[Any, Any]], across: str, up: str) -> str:
     axes = _axes()
     axes.set_position((0.13, 0.17, 0.84, 0.66))
     for label, (x, y) in curves.items():
-        axes.plot(x, y, marker="D" if len(x) == 1 else ".", label=label)
+        axes.plot(x, y, marker="D" if len(x) == 1 else ".", label=label, clip_on=False)
     if any(curves):
         axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2, frameon=False, fontsize=9)
     axes.set(xlabel=across, ylabel=up)
