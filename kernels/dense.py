@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -41,10 +42,27 @@ class Dense:
             return _run_batch(device, self.batched, arrays)
 
         def run_one(problem: int) -> Any:
-            return _run_on_host(self.single, jax.tree.map(lambda array: array[problem], arrays))
+            return self._run_single(jax.tree.map(lambda array: array[problem], arrays))
 
         results = device.map(run_one, range(len(jax.tree.leaves(arrays)[0])))
         return jax.tree.map(lambda *parts: np.stack(parts), *results)
+
+    def _run_single(self, arrays: Any) -> Any:
+        return _run_on_host(self.single, arrays)
+
+
+class Factorising(Dense):
+    """A `Dense` function that factorises or solves a stack of matrices; one runs at a time.
+
+    On the CPU jaxlib deals such a stack to its thread pool and waits, on a thread of that pool.
+    As many at once as the pool has threads would wait for each other for ever.
+    """
+
+    _turn = threading.Lock()
+
+    def _run_single(self, arrays: Any) -> Any:
+        with self._turn:
+            return super()._run_single(arrays)
 
 
 def _run_on_host(function: Any, arrays: Any) -> Any:

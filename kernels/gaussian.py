@@ -10,7 +10,7 @@ import numpy as np
 from jax.scipy.linalg import cho_solve, solve_triangular
 
 from airweft.kernels.batch import Batch, Rows, State
-from airweft.kernels.dense import Dense, pad_rows
+from airweft.kernels.dense import Dense, Factorising, pad_rows
 from airweft.kernels.device import Array
 
 # Added to standardised variances, so that duplicate and constant columns do no harm.
@@ -52,7 +52,7 @@ def _single(state: dict[str, jax.Array]) -> dict[str, jax.Array]:
     return {name: array.astype(jnp.float32) for name, array in state.items()}
 
 
-@Dense
+@Factorising
 def _fit_linear(moments: Moments, subspaces: jax.Array) -> dict[str, jax.Array]:
     counts, means, scatter = moments
     pooled = scatter.sum(axis=0) / counts.sum()
@@ -88,7 +88,7 @@ def _linear_probabilities(state: dict[str, jax.Array], x: jax.Array) -> jax.Arra
     return jax.nn.softmax(scores, axis=1).mean(axis=0).T
 
 
-@Dense
+@Factorising
 def _fit_quadratic(moments: Moments) -> dict[str, jax.Array]:
     counts, means, scatter = moments
     identity = jnp.eye(means.shape[1])

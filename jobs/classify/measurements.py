@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import re
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -13,7 +12,7 @@ import xarray as xr
 from airweft.jobs.classify.config import ClassifyOptions
 from airweft.jobs.classify.neighbours import by_distance
 from airweft.jobs.errors import InputError
-from airweft.jobs.network import wind
+from airweft.jobs.network import selection, wind
 from airweft.jobs.network.averaging import daily_means, hourly_means, local_time
 from airweft.jobs.network.dataset import HOUR, quantities, time_step
 from airweft.jobs.options import unknown
@@ -60,12 +59,12 @@ class Measurements:
 def select(network: xr.Dataset, options: ClassifyOptions) -> tuple[xr.Dataset, list[str]]:
     """Load the period and stations that matter, and name the stations that were asked for."""
     _check_target(network, options.target)
-    asked = _asked_stations(network, options.station)
+    asked = selection.named_stations(network, options.station)
     names = quantities(network)
     kept = [*names, *(f"{name}_hours" for name in names), "latitude", "longitude"]
     network = network[[name for name in kept if name in network.variables]]
-    network = network.isel(time=_period(network, options.start, options.end))
-    places, stations = _places(network), network.indexes["station"]
+    network = network.isel(time=selection.period(network, options.start, options.end))
+    places, stations = selection.places(network), network.indexes["station"]
     near = [by_distance(places, stations.get_loc(name), options.neighbours) for name in asked]
     if asked and all(len(rows) >= options.neighbours for rows in near):
         rows = np.concatenate([stations.get_indexer(asked), *near])
@@ -79,7 +78,7 @@ def fingerprint(network: xr.Dataset) -> str:
     labels = [list(network.indexes["station"]), str(times[0]), str(times[-1])]
     digest = hashlib.sha256(json.dumps([labels, network.attrs.get("timezone")]).encode())
     arrays = {str(name): series.to_numpy() for name, series in network.data_vars.items()}
-    for name, values in sorted((arrays | {"places": _places(network)}).items()):
+    for name, values in sorted((arrays | {"places": selection.places(network)}).items()):
         digest.update(json.dumps([name, values.shape]).encode())
         digest.update(np.ascontiguousarray(np.where(np.isnan(values), np.nan, values), "<f8").data)
     return digest.hexdigest()[:32]
@@ -101,7 +100,7 @@ def measure(network: xr.Dataset, target: str, step_name: str | None) -> Measurem
         step=step,
         clock=local_time(network),
         stations=list(network.indexes["station"]),
-        places=_places(network),
+        places=selection.places(network),
         target=target,
         units=str(network[target].attrs.get("units", "")),
         observed=arrays[target],
@@ -123,13 +122,6 @@ def _float32(series: xr.DataArray) -> np.ndarray:
     return np.where(np.isfinite(values), values + 0, np.nan)
 
 
-def _places(network: xr.Dataset) -> np.ndarray:
-    if "latitude" not in network.variables or "longitude" not in network.variables:
-        return np.full((network.sizes["station"], 2), np.nan)
-    axes = [network[name].broadcast_like(network["station"]) for name in ("latitude", "longitude")]
-    return np.column_stack(axes).astype(float)
-
-
 def _check_target(network: xr.Dataset, target: str) -> None:
     measured = [name for name in quantities(network) if "station" in network[name].dims]
     if target == "wd":
@@ -138,46 +130,3 @@ def _check_target(network: xr.Dataset, target: str) -> None:
         raise InputError(f"--target: {target!r} is site-wide. Choose a quantity at the stations.")
     if target not in measured:
         raise InputError(f"--target: {unknown('quantity', target, measured)}")
-
-
-def _asked_stations(network: xr.Dataset, asked: tuple[str, ...]) -> list[str]:
-    known = network.indexes["station"]
-    # Split at commas only what is not itself a name: stations can have commas in theirs.
-    names = [
-        name
-        for text in asked
-        for name in ([text] if text in known else [part.strip() for part in text.split(",")])
-    ]
-    for name in names:
-        if name not in known:
-            raise InputError(f"--station: {unknown('station', name, known)}")
-    return list(dict.fromkeys(names))
-
-
-def _period(network: xr.Dataset, start: str | None, end: str | None) -> slice:
-    clock = local_time(network)
-    inside = np.ones(len(clock), bool)
-    if start is not None:
-        inside &= clock >= _span("start", start).start_time
-    if end is not None:
-        inside &= clock <= _span("end", end).end_time
-    rows = np.flatnonzero(inside)
-    if not len(rows):
-        raise InputError(
-            f"--start and --end leave no data: the network runs from {clock[0]:%Y-%m-%d} "
-            f"to {clock[-1]:%Y-%m-%d}."
-        )
-    return slice(rows[0], rows[-1] + 1)
-
-
-def _span(option: str, text: str) -> pd.Period:
-    problem = InputError(
-        f"--{option}: {text!r} is not a local date. "
-        "Write it as 2017, 2017-03, 2017-03-01 or 2017-03-01T08:00."
-    )
-    if not re.fullmatch(r"\d{4}(-\d\d(-\d\d([ T]\d\d:\d\d)?)?)?", text):
-        raise problem
-    try:
-        return pd.Period(text)
-    except ValueError:
-        raise problem from None

@@ -1,6 +1,7 @@
 """An ensemble of exact nearest-neighbour searches, each in a random subspace.
 
-Most pairs are never compared: `leaves.py` prunes them on the CPU and `projected.py` on a GPU.
+The CPU prunes most pairs (`leaves.py`). A GPU compares them all, by matrix products, which there
+beats a pruned search with a thread for each query.
 """
 
 from __future__ import annotations
@@ -61,20 +62,11 @@ def compare_all(device: Device, x: Array, queries: Array, subspaces: np.ndarray)
 def _searches(state: State, rows: Rows, sizes: np.ndarray) -> Iterator[Array]:
     """Each problem's nearest rows (S, M), by the search that suits its device and size."""
     device, subspaces = rows.device, rows.device.get(state["subspaces"])
-    if device.is_gpu:
-        from airweft.kernels.neighbours import projected  # the CPU's search needs no JAX
-
-        axes = projected.find_axes(device, state["x"], state["subspaces"])
     for problem, size in enumerate(sizes):
         x, queries = state["x"][problem, :size], rows.of(problem)
         own = subspaces[problem][:, subspaces[problem, 0] >= 0]
-        if device.is_gpu:
-            seeds = compare_all(device, x, queries, np.arange(x.shape[1])[None])[0]
-            yield projected.prune_by_axes(device, x, queries, device.put(own), axes[problem], seeds)
-        elif min(size, 10 * len(queries)) >= LEAST_TO_PRUNE:
-            yield prune_leaves(device, x, queries, own)
-        else:
-            yield compare_all(device, x, queries, own)
+        prunes = not device.is_gpu and min(size, 10 * len(queries)) >= LEAST_TO_PRUNE
+        yield (prune_leaves if prunes else compare_all)(device, x, queries, own)
 
 
 def predict(state: State, rows: Rows) -> Array:

@@ -50,3 +50,20 @@ def test_the_gpu_benchmark_runs_small_on_the_cpu(tmp_path):
     checked = {name for case in cases.values() for name in case["checks"]}
     assert checked > {*PRESETS, CHANGE_BOOST, "mrmr"}
     assert all(case["passed"] for case in cases.values())
+
+
+def test_factorising_on_every_core_at_once_does_not_deadlock():
+    script = """
+from dataclasses import replace
+from airweft.kernels import gaussian
+from airweft.kernels.device import resolve
+from airweft.kernels.neighbours.subspace import draw_subspaces
+from tests.kernels.cases import blobs
+
+device = resolve("cpu")
+batch = blobs(device.serial(), 300, columns=130).batch
+subspaces = draw_subspaces(batch, 30, "test")
+fit = lambda _: (gaussian.fit_linear(batch, subspaces), gaussian.fit_quadratic(batch))
+replace(device, threads=2 * device.threads).map(fit, range(100))
+"""
+    subprocess.run([sys.executable, "-c", script], check=True, cwd=ROOT, timeout=300)

@@ -5,7 +5,7 @@ from scipy.spatial.distance import cdist
 from sklearn.neighbors import KNeighborsClassifier
 
 from airweft.kernels.neighbours import classifier as knn
-from airweft.kernels.neighbours import projected, subspace
+from airweft.kernels.neighbours import subspace
 from airweft.kernels.neighbours.leaves import prune_leaves
 from airweft.kernels.neighbours.select import COSINE, CUBIC, EUCLIDEAN
 from tests.kernels.cases import blobs, whole
@@ -83,17 +83,3 @@ def test_pruning_by_leaves_is_exact(device, size, columns):
     for own, found in zip(subspaces, prune_leaves(device, x, queries, subspaces), strict=True):
         distances = cdist(queries[:, own], x[:, own])
         assert_allclose(distances[np.arange(300), found], distances.min(axis=1), atol=1e-5)
-
-
-@pytest.mark.parametrize("columns", [6, 90])
-def test_pruning_by_axes_is_exact(device, rows, columns):
-    rng = np.random.default_rng(columns)
-    points = rng.normal(size=(4 * rows + 1, 3)) @ rng.normal(size=(3, columns))
-    points = (points + 0.3 * rng.normal(size=points.shape)).astype("f4")
-    x, queries = points[rows // 3 :], points[: rows // 3]
-    subspaces = np.array([rng.permutation(columns)[: columns // 2] for _ in range(2)])
-    table, spaces, seeds = map(device.put, (x, subspaces, np.zeros(len(queries), int)))
-    axes = projected.find_axes(device, table[None], spaces[None])[0]
-    nearest = projected.prune_by_axes(device, table, device.put(queries), spaces, axes, seeds)
-    for own, found in zip(subspaces, device.get(nearest), strict=True):
-        assert list(found) == list(cdist(queries[:, own], x[:, own]).argmin(axis=1))

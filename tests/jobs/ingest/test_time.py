@@ -2,7 +2,7 @@ import pytest
 
 import airweft
 from airweft import InputError
-from tests.ingest.checks import times, values
+from tests.jobs.ingest.checks import times, values
 
 
 def table(*stamps):

@@ -13,7 +13,7 @@ from airweft import InputError
 from airweft.cli import main
 from airweft.jobs.network.dataset import open_network, write_network
 from airweft.jobs.network.simulator import simulate
-from tests.ingest.checks import times, values
+from tests.jobs.ingest.checks import times, values
 
 FIRST = """
     time,station,lat,lon,NO2 (ug/m3),status

@@ -7,7 +7,7 @@ from airweft import InputError
 from airweft.jobs.ingest import delimited, limits
 from airweft.jobs.network.averaging import daily_means
 from airweft.jobs.network.dataset import Flag
-from tests.ingest.checks import values
+from tests.jobs.ingest.checks import values
 
 
 def table(header, *rows):
