@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import psutil
 from threadpoolctl import threadpool_limits
 
 from airweft.jobs.models.presets import FAMILIES, PRESETS
@@ -111,6 +112,10 @@ def main() -> None:
     own_process()
     with ProcessPoolExecutor(cores(), multiprocessing.get_context("spawn")) as pool:
         record = {step: compare(step == "day", pool) for step in options.step}
+        # joblib's idle workers would keep their parents, and so this pool, from ever closing.
+        for worker in multiprocessing.active_children():
+            for child in psutil.Process(worker.pid).children():
+                child.terminate()
     write_record(options.out, record)
     print("| Step | What | airweft, s a fold | Peers, s a fold | Ratio |\n|---|---|---|---|---|")
     for step, result in record.items():
