@@ -12,7 +12,7 @@ from airweft.kernels.team import SERIAL, kernel, lane, lanes, portable
 
 # A kernel function is a degree and a gain γ: (1 + γ·x·z)^degree, or exp(−γ‖x − z‖²) for degree 0.
 GAUSSIAN = 0
-LOG2_E = np.float32(np.log2(np.e))
+LOG2_E = np.float32(1 / np.log(2))
 # 2^f on [-½, ½], to two parts in ten million.
 C1, C2, C3, C4, C5 = np.array([0.69314718, 0.24022107, 0.05550327, 0.00967604, 0.00134004], "f4")
 # Smaller values would soon be subnormal, which is slow.
