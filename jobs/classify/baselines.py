@@ -15,8 +15,8 @@ def calendar_cells(data: Measurements) -> np.ndarray:
 
 def usual_classes(cells: np.ndarray, labels: np.ndarray, n_classes: int) -> np.ndarray:
     """`climatology`: the commonest class in each cell, or overall where a cell cannot say."""
-    counts = np.bincount(cells * n_classes + labels, minlength=_CELLS * n_classes)
-    counts = counts.reshape(_CELLS, n_classes)
+    flat = np.bincount(cells * n_classes + labels, minlength=_CELLS * n_classes)
+    counts = flat.reshape(_CELLS, n_classes)
     return np.argmax(counts + counts.sum(0) / (len(labels) + 1), axis=1)
 
 

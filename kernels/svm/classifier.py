@@ -46,7 +46,7 @@ def _solve(batch: Batch, duals: np.ndarray, gains: np.ndarray, cost: float) -> t
         tasks = np.flatnonzero(np.isin(duals[:, smo.MATRIX], problems))
         local, own = duals[tasks], device.put(tasks)
         local[:, smo.MATRIX] -= problems[0]
-        tables = [batch.of(problem) for problem in problems]
+        tables = [batch.of(problem) for problem in problems.tolist()]
         start = (beta[own], gradient[own])
         beta[own], gradient[own] = smo.solve(device, tables, local, gains[tasks], *start, cost)
     return beta, gradient
