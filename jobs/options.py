@@ -1,4 +1,4 @@
-"""The options that every study takes. Light to import, so that `--help` is quick."""
+"""What the commands' options share. Light to import, so that `--help` is quick."""
 
 import difflib
 from collections.abc import Iterable
@@ -44,16 +44,24 @@ CommaList = BeforeValidator(_split_at_commas)
 Moment = Annotated[str | None, BeforeValidator(_as_text)]
 
 
-class RunOptions(BaseModel):
+class Options(BaseModel):
     """One frozen set of options. The docstring under each is its help on the command line."""
 
-    model_config = ConfigDict(
-        frozen=True,
-        extra="forbid",
-        use_attribute_docstrings=True,
-        allow_inf_nan=False,
-        coerce_numbers_to_str=True,
-    )
+    model_config = ConfigDict(frozen=True, extra="forbid", use_attribute_docstrings=True)
+
+    @classmethod
+    def parse(cls, options: dict[str, Any]) -> Self:
+        """Check keywords, and raise an `InputError` for bad ones."""
+        try:
+            return cls(**options)
+        except ValidationError as error:
+            raise InputError(explain(error)) from None
+
+
+class RunOptions(Options):
+    """The options that every study takes."""
+
+    model_config = ConfigDict(allow_inf_nan=False, coerce_numbers_to_str=True)
 
     out: Path | None = Field(None, exclude=True)
     """The run folder. The same command again computes only what is missing from it."""
@@ -81,14 +89,6 @@ class RunOptions(BaseModel):
         if self.memory is not None and self.memory < _LEAST_MEMORY:
             raise ValueError("--memory is too small. Give at least 256MB, with its unit")
         return self
-
-    @classmethod
-    def parse(cls, options: dict[str, Any]) -> Self:
-        """Check keywords, and raise an `InputError` for bad ones."""
-        try:
-            return cls(**options)
-        except ValidationError as error:
-            raise InputError(explain(error)) from None
 
     def identity(self) -> dict[str, Any]:
         """The options that results depend on, as opposed to where they are computed."""

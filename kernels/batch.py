@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, TypeAlias, TypeVar
 
@@ -85,10 +85,6 @@ class Batch(Rows):
     def generators(self, purpose: str) -> list[np.random.Generator]:
         """One generator a problem, which depends on its seed and the purpose alone."""
         return [np.random.default_rng([seed, *purpose.encode()]) for seed in self.seeds]
-
-    def afresh(self) -> Batch:
-        """The same batch with nothing shared yet."""
-        return replace(self, _shared={})
 
 
 @kernel(team=256)

@@ -22,4 +22,4 @@ def ingest(files: Any, out: str | os.PathLike[str] | None = None, **options: Any
     from airweft.jobs.ingest.options import IngestOptions
     from airweft.jobs.ingest.pipeline import run
 
-    return run(files, out, IngestOptions.checked(options))
+    return run(files, out, IngestOptions.parse(options))

@@ -2,12 +2,11 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import BeforeValidator, Field
 
-from airweft.jobs.errors import InputError
-from airweft.jobs.options import explain
+from airweft.jobs.options import Options
 
 
 def _as_words(value: Any) -> Any:
@@ -20,9 +19,7 @@ def _as_words(value: Any) -> Any:
 Words = Annotated[tuple[str, ...], BeforeValidator(_as_words)]
 
 
-class IngestOptions(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", use_attribute_docstrings=True)
-
+class IngestOptions(Options):
     timezone: str | None = None
     """The local zone, such as Europe/Madrid or UTC+01:00. Stamps without an offset are in it."""
     clock: str | None = None
@@ -77,11 +74,3 @@ class IngestOptions(BaseModel):
     """Add to the network at --out."""
     overwrite: bool = False
     """Replace the network at --out."""
-
-    @classmethod
-    def checked(cls, options: Mapping[str, Any]) -> Self:
-        """Build the options, or raise an InputError that names the wrong one."""
-        try:
-            return cls(**options)
-        except ValidationError as error:
-            raise InputError(explain(error)) from None

@@ -6,8 +6,6 @@ beats a pruned search with a thread for each query.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from airweft.kernels.batch import Batch, Rows, State
@@ -59,20 +57,15 @@ def compare_all(device: Device, x: Array, queries: Array, subspaces: np.ndarray)
     return nearest
 
 
-def _searches(state: State, rows: Rows, sizes: np.ndarray) -> Iterator[Array]:
-    """Each problem's nearest rows (S, M), by the search that suits its device and size."""
-    device, subspaces = rows.device, rows.device.get(state["subspaces"])
-    for problem, size in enumerate(sizes):
-        x, queries = state["x"][problem, :size], rows.of(problem)
-        own = subspaces[problem][:, subspaces[problem, 0] >= 0]
-        prunes = not device.is_gpu and min(size, 10 * len(queries)) >= LEAST_TO_PRUNE
-        yield (prune_leaves if prunes else compare_all)(device, x, queries, own)
-
-
 def predict(state: State, rows: Rows) -> Array:
     """Class probabilities (B, M, K): the share of subspaces whose nearest row is of each class."""
     device, counts = rows.device, rows.device.get(state["counts"])
-    labels = device.xp.zeros((*rows.x.shape[:2], state["subspaces"].shape[1]), np.int32)
-    for problem, nearest in enumerate(_searches(state, rows, counts.sum(axis=1))):
+    subspaces = device.get(state["subspaces"])
+    labels = device.xp.zeros((*rows.x.shape[:2], subspaces.shape[1]), np.int32)
+    for problem, size in enumerate(counts.sum(axis=1)):
+        x, queries = state["x"][problem, :size], rows.of(problem)
+        own = subspaces[problem][:, subspaces[problem, 0] >= 0]
+        prunes = not device.is_gpu and min(size, 10 * len(queries)) >= LEAST_TO_PRUNE
+        nearest = (prune_leaves if prunes else compare_all)(device, x, queries, own)
         labels[problem, : nearest.shape[1]] = state["y"][problem][nearest].T
     return tally(device, labels, np.float32(1), counts.shape[1])

@@ -38,10 +38,10 @@ def class_shares(device: Device, trees: Trees) -> Array:
     return trees.sums / device.xp.where(total > 0, total, 1)
 
 
-def fit_trees(batch: Batch, splits: Sequence[int], least_rows: int = LEAST_ROWS) -> list[State]:
+def fit_trees(batch: Batch, splits: Sequence[int]) -> list[State]:
     """A Gini tree for each limit on splits. One is grown; the others are its prefixes."""
     device, xp = batch.device, batch.device.xp
-    rule = Rule(max(splits), least_rows)
+    rule = Rule(max(splits), LEAST_ROWS)
     grow = Grower(device, batch.shared(tree_bins), batch.widths, batch.classes, rule, 1)
     trees = grow(batch.members[:, None].astype(np.int32), xp.ones((len(batch), 1), np.float32))
     state = as_state(device, trees, class_shares(device, trees))
